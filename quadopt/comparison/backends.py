@@ -1,0 +1,75 @@
+"""Other libraries' solvers, at their own defaults, as rows of a comparison."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg, spsolve
+
+from quadopt.errors import optional
+from quadopt.inputs.controls import Controls
+from quadopt.problem import QuadraticProblem
+from quadopt.types import Array
+
+# Each returns its answer and, if it iterates, how many steps it took.
+Backend = Callable[[QuadraticProblem, Controls], tuple[Array, int | None]]
+
+
+def _matrix(problem: QuadraticProblem) -> Any:
+    A = problem.A
+    if sparse.issparse(A) or isinstance(A, np.ndarray):
+        return A
+    return np.asarray(problem._system.A)
+
+
+def _by_column(b: Array, solve: Callable[[int, Array], Array]) -> Array:
+    columns = b.reshape(len(b), -1).T
+    return np.column_stack([solve(*pair) for pair in enumerate(columns)]).reshape(b.shape)
+
+
+def scipy_direct(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
+    """``scipy.linalg.solve`` or ``spsolve``."""
+    A, b = _matrix(problem), problem.b
+    if sparse.issparse(A):
+        return spsolve(A, b).reshape(b.shape), None
+    return scipy.linalg.solve(A, b, assume_a="pos"), None
+
+
+def scipy_cg(problem: QuadraticProblem, controls: Controls) -> tuple[Array, int]:
+    """``scipy.sparse.linalg.cg``, with no preconditioner."""
+    A, b = problem.A, problem.b
+    if not (sparse.issparse(A) or isinstance(A, np.ndarray)):
+        A = LinearOperator(A.shape, A.matvec, dtype=np.float64)
+    steps = np.zeros(b[0].size, int)
+
+    def solve(j: int, column: Array) -> Array:
+        def count(_: Array) -> None:
+            steps[j] += 1
+
+        start = None if controls.w0 is None else controls.w0.reshape(len(b), -1)[:, j].copy()
+        # SciPy's default of 1e-5 would fail any judgement of accuracy.
+        rtol = 1e-12 if controls.tol is None else controls.tol
+        return cg(A, column, start, rtol=rtol, maxiter=controls.max_iter, callback=count)[0]
+
+    return _by_column(b, solve), int(steps.max())
+
+
+def cvxpy(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
+    """cvxpy with Clarabel."""
+    cp = optional("cvxpy", "cvxpy")
+    A = cp.psd_wrap(_matrix(problem))
+
+    def solve(_: int, b: Array) -> Array:
+        w = cp.Variable(len(b))
+        model = cp.Problem(cp.Minimize(0.5 * cp.quad_form(w, A) - b @ w))
+        model.solve(solver="CLARABEL")
+        if w.value is None:
+            raise RuntimeError(f"cvxpy found the problem {model.status}")
+        return w.value
+
+    return _by_column(problem.b, solve), None
+
+
+BACKENDS: dict[str, Backend] = {"scipy": scipy_direct, "scipy-cg": scipy_cg, "cvxpy": cvxpy}

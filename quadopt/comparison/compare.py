@@ -1,0 +1,168 @@
+"""Run, time and judge several solvers."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import fields, is_dataclass
+from importlib.util import find_spec
+from math import nan
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quadopt.comparison.backends import BACKENDS
+from quadopt.comparison.report import Report, Row
+from quadopt.errors import ConvergenceError
+from quadopt.inputs.arrays import as_floats
+from quadopt.inputs.controls import Controls, as_controls
+from quadopt.linalg.system import relative_size
+from quadopt.problem import QuadraticProblem
+from quadopt.solution import Solution
+from quadopt.solvers.auto import ASKED, as_solver
+from quadopt.solvers.cg import ConjugateGradient
+from quadopt.types import EPS, Array
+
+_TIMING_BUDGET = 0.2  # seconds a row may spend on further runs
+
+
+def compare(
+    problem: QuadraticProblem,
+    solvers: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    w0: ArrayLike | None = None,
+) -> Report:
+    """Run several solvers on one problem, and judge each answer against one reference.
+
+    Parameters
+    ----------
+    problem : QuadraticProblem
+    solvers : list, or dict from label to solver, optional
+        Names and objects that `QuadraticProblem.solve` takes, and the back ends "scipy",
+        "scipy-cg" and "cvxpy". By default: Cholesky, CG with and without Jacobi, gradient
+        descent, both SciPy back ends and, up to order 500, cvxpy if it is installed.
+    tol, max_iter, w0 : optional
+        As for `QuadraticProblem.solve`. A row counts as converged if its recomputed residual
+        meets `tol` or, without `tol`, if its error is at most max(1e-8, 10κε).
+
+    Returns
+    -------
+    Report
+        A solver that fails is a row with its cause.
+    """
+    if not isinstance(problem, QuadraticProblem):
+        raise TypeError("problem must be a QuadraticProblem, such as ridge_problem returns.")
+    controls = as_controls(problem.b.shape, tol, max_iter, w0, check=False)
+    labelled = _labelled(_defaults(problem) if solvers is None else solvers)
+    judge = _Judge(problem, controls.tol)
+    with np.errstate(all="ignore"):
+        rows = [_row(label, solver, problem, controls, judge) for label, solver in labelled]
+    return Report(rows, judge.description)
+
+
+def _defaults(problem: QuadraticProblem) -> dict[str, Any]:
+    solvers = {"cholesky": "cholesky", "cg": "cg", "cg, no Jacobi": ConjugateGradient(None)}
+    names = ["gd", "scipy", "scipy-cg"]
+    if len(problem.b) <= 500 and find_spec("cvxpy"):
+        names.append("cvxpy")
+    return solvers | {name: name for name in names}
+
+
+def _labelled(solvers: Any) -> list[tuple[str, Any]]:
+    if isinstance(solvers, Mapping):
+        pairs = [(str(label), solver) for label, solver in solvers.items()]
+    else:
+        listed = [solvers] if isinstance(solvers, str) or hasattr(solvers, "steps") else solvers
+        pairs = [(_label(solver), solver) for solver in listed]
+    for _, solver in pairs:
+        if not (isinstance(solver, str) and solver in BACKENDS):
+            as_solver(solver)
+    return pairs
+
+
+def _label(solver: Any) -> str:
+    """Name a solver by its settings that differ from the defaults."""
+    name = getattr(solver, "name", str(solver))
+    settings = []
+    for field in fields(solver) if is_dataclass(solver) else ():
+        value = getattr(solver, field.name)
+        plain = value is None or isinstance(value, str | int | float)
+        if field.name != "name" and not (plain and value == field.default):
+            settings.append(f"{field.name}={value if plain else type(value).__name__}")
+    return f"{name}({', '.join(settings)})" if settings else name
+
+
+def _from_scratch(problem: QuadraticProblem) -> QuadraticProblem:
+    twin = copy(problem)
+    twin._system = copy(problem._system)
+    twin._system.A = problem._system.A.fresh()
+    return twin
+
+
+class _Judge:
+    """Holds the reference answer."""
+
+    def __init__(self, problem: QuadraticProblem, tol: float | None) -> None:
+        self.problem = problem = _from_scratch(problem)
+        self.tol = tol
+        self.allowed = 1e-8
+        self.reference: Array | None = None
+        A = problem._system.A
+        try:
+            solution = problem.solve("cholesky" if A.shape[0] <= 2000 else "auto")
+        except (np.linalg.LinAlgError, ConvergenceError, MemoryError) as error:
+            self.description = f"none. {error}"
+            return
+        self.reference, self.scale = solution.w, A.scale()
+        self.description = f"{solution.solver}, at residual {solution.residual:.1e}"
+        if False in A.cache:
+            self.allowed = max(self.allowed, 10 * EPS / A.factor().smallest)
+
+    def error(self, w: Array) -> float:
+        if self.reference is None:
+            return nan
+        return relative_size(w - self.reference, self.reference, self.scale)
+
+    def complaint(self, residual: float, error: float) -> str:
+        if self.reference is None and "positive definite" in self.description:
+            return "A is not positive definite, so this is no minimum"
+        if self.tol is not None:
+            return "" if residual <= self.tol else f"its residual is above tol={self.tol:g}"
+        if self.reference is None:
+            return "there is no reference to judge it by"
+        return "" if error <= self.allowed else f"its error is above {self.allowed:.0e}"
+
+
+def _run(solver: Any, problem: QuadraticProblem, controls: Controls) -> tuple[float, Any]:
+    problem = _from_scratch(problem)
+    start = perf_counter()
+    if isinstance(solver, str) and solver in BACKENDS:
+        result: Any = BACKENDS[solver](problem, controls)
+    else:
+        result = problem._minimise(solver, controls)
+    return perf_counter() - start, result
+
+
+def _row(
+    label: str, solver: Any, problem: QuadraticProblem, controls: Controls, judge: _Judge
+) -> Row:
+    try:
+        # The first run may import or compile, so there is always a second.
+        seconds, result = _run(solver, problem, controls)
+        for _ in range(int(np.clip(_TIMING_BUDGET / seconds, 1, 5))):
+            seconds = min(seconds, _run(solver, problem, controls)[0])
+        w, iterations = (result.w, result.iterations) if isinstance(result, Solution) else result
+        w = as_floats(w, "Its answer")
+    except Exception as error:
+        return Row(label, False, f"{type(error).__name__}: {error}")
+    residual, objective = last = judge.problem._measure(w)
+    error_in_w = judge.error(w)
+    message = complaint = judge.complaint(residual, error_in_w)
+    if not isinstance(result, Solution):
+        trace = [(1.0, 0.0), last]
+        result = Solution(w, objective, residual, not complaint, solver, ASKED, seconds, trace)
+    elif not (result.converged and complaint):
+        message = result.reason.removeprefix(ASKED).removeprefix("; ")
+    return Row(label, not complaint, message, seconds, iterations, residual, error_in_w, result)

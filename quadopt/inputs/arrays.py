@@ -1,0 +1,104 @@
+"""Real, finite arrays from whatever the caller holds."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.blas import ddot
+
+from quadopt.types import Array
+
+FLOAT = np.dtype(np.float64)
+
+
+def place(name: str, index: Sequence[Any], columns: Sequence[Any] | None = None) -> str:
+    """Name one entry of an argument."""
+    if len(index) == 2:
+        column = int(index[1]) if columns is None else columns[index[1]]
+        return f"{name} at row {index[0]}, column {column!r}"
+    return f"{name} at row {index[0]}" if len(index) else name
+
+
+def not_finite(where: str, value: float) -> ValueError:
+    """Return the error for a NaN or an infinity."""
+    what = "NaN or missing" if value != value else "infinite"
+    return ValueError(f"{where} is {what}. Drop or fill such values first.")
+
+
+def as_real(value: Any, name: str) -> Array:
+    """Return an array of any real dtype, copying only what is not one yet."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value
+    if np.ma.is_masked(value):
+        index = np.argwhere(np.ma.getmaskarray(value))[0].tolist()
+        raise ValueError(f"{place(name, index)} is masked. Drop or fill masked entries first.")
+    try:
+        array = value.toarray() if sparse.issparse(value) else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths. Make it rectangular.") from error
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind == "c":
+        index = np.unravel_index(np.argmax(array.imag != 0), array.shape) if array.size else ()
+        raise ValueError(
+            f"Complex data not supported: {place(name, index)} is complex. "
+            "Pass the real part if that is what you mean."
+        )
+    if array.dtype.kind in "OUS":
+        return _from_objects(np.asarray(value, dtype=object), name)
+    raise TypeError(f"{name} has dtype {array.dtype}. Convert it to numbers, in units you choose.")
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    out = np.empty(array.shape)
+    for index, item in np.ndenumerate(array):
+        if item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+            raise not_finite(place(name, index), np.nan)
+        if isinstance(item, str | bytes | complex | np.complexfloating):
+            raise ValueError(
+                f"{place(name, index)} is {item!r}, not a real number. Encode it as numbers."
+            )
+        try:
+            out[index] = float(item)
+        except TypeError as error:
+            raise TypeError(f"{place(name, index)} is not a number: {error}") from error
+    return out
+
+
+def check_finite(array: Array, name: str, columns: Sequence[Any] | None = None) -> None:
+    """Raise an error that names the first NaN or infinity in a float64 array."""
+    if 0 < array.size <= 10_000:  # one BLAS call, below the size at which it wakes its threads
+        flat = array.ravel("K")
+        if isfinite(ddot(flat, flat)):
+            return
+    if not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise not_finite(place(name, index, columns), array[index])
+
+
+def as_floats(value: Any, name: str) -> Array:
+    """Return a finite float64 array, which may be the caller's own."""
+    array = as_real(value, name)
+    if array.dtype is not FLOAT:
+        array = array.astype(FLOAT, copy=False)
+    check_finite(array, name)
+    return array
+
+
+def as_vectors(value: Any, name: str, length: int) -> Array:
+    """Return a finite float64 array of shape (length,) or (length, k)."""
+    array = as_floats(value, name)
+    if not 0 < array.ndim < 3 or len(array) != length or not array.size:
+        raise ValueError(
+            f"{name} must have shape ({length},) or ({length}, k), but has shape {array.shape}."
+        )
+    return array
+
+
+def check_not_negative(array: Array, name: str) -> None:
+    """Raise an error that names the first negative entry."""
+    if array.min() < 0:
+        index = tuple(np.argwhere(array < 0)[0].tolist())
+        raise ValueError(f"{place(name, index)} is negative ({array[index]}). It must be ≥ 0.")

@@ -1,0 +1,67 @@
+"""The keywords that every solve takes."""
+
+from collections.abc import Callable
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from quadopt.inputs.arrays import as_floats
+from quadopt.types import Array
+
+
+class Controls(NamedTuple):
+    """Checked keywords of `QuadraticProblem.solve`."""
+
+    tol: float | None = None
+    max_iter: int | None = None
+    w0: Array | None = None
+    callback: Callable[[Array], Any] | None = None
+    progress: bool = False
+    check: bool = True
+
+
+DEFAULTS = Controls()
+
+
+def as_controls(
+    shape: tuple[int, ...],
+    tol: Any = None,
+    max_iter: Any = None,
+    w0: Any = None,
+    callback: Any = None,
+    progress: bool = False,
+    check: bool = True,
+) -> Controls:
+    """Check the keywords of a solve whose answer has the given shape."""
+    if tol is max_iter is w0 is callback is None and check and not progress:
+        return DEFAULTS
+    if tol is not None:
+        tol = as_number(tol, "tol")
+    if max_iter is not None:
+        max_iter = as_count(max_iter, "max_iter")
+    if w0 is not None:
+        w0 = as_floats(w0, "w0").copy()
+        if w0.shape != shape:
+            raise ValueError(f"w0 must have the answer's shape, {shape}, but has {w0.shape}.")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of w, or None, but is {callback!r}.")
+    return Controls(tol, max_iter, w0, callback, bool(progress), bool(check))
+
+
+def as_number(value: Any, name: str, *, positive: bool = False) -> float:
+    """Return a finite float that is at least zero, or above it."""
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    number = float(value)
+    if not isfinite(number) or number < 0 or (positive and number == 0):
+        raise ValueError(f"{name} must be finite and {'>' if positive else '≥'} 0, but is {value}.")
+    return number
+
+
+def as_count(value: Any, name: str, least: int = 0) -> int:
+    """Return an integer that is at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, but is {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+    return int(value)

@@ -1,0 +1,86 @@
+"""Checks on a regression's rows, targets, weights and penalties."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quadopt.inputs.arrays import as_floats, as_real, check_finite, check_not_negative
+from quadopt.inputs.tables import Table, as_table, row_labels
+from quadopt.types import Array
+
+
+class Data(NamedTuple):
+    """Checked arguments of a regression."""
+
+    table: Table
+    y: Array  # (n,) or (n, k)
+    weights: Array | None
+    targets: list[Any] | None = None  # the column names of y
+
+
+def as_data(X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None) -> Data:
+    """Check X, y and the weights, and that their rows correspond."""
+    table = as_table(X, "X", order)
+    n = table.values.shape[0]
+    if not n:
+        raise ValueError(f"X has no rows (shape={table.values.shape}). A fit needs at least one.")
+    if y is None:
+        raise ValueError("A fit requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray or sample_weight is not None:
+        _check_labels(X=table.labels, y=row_labels(y), sample_weight=row_labels(sample_weight))
+    targets = None
+    if hasattr(y, "columns"):
+        values, targets, _ = as_table(y, "y")
+        y = as_real(values[:], "y").astype(np.float64, copy=False)
+        check_finite(y, "y", targets)
+    else:
+        y = as_floats(y, "y")
+    if not 0 < y.ndim < 3 or len(y) != n or not y.size:
+        raise ValueError(f"X has {n} rows, so y must have shape ({n},) or ({n}, k), not {y.shape}.")
+    return Data(table, y, None if sample_weight is None else _as_weights(sample_weight, n), targets)
+
+
+def _check_labels(**indexes: Any) -> None:
+    labelled = [(name, index) for name, index in indexes.items() if index is not None]
+    for name, index in labelled[1:]:
+        if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
+            raise ValueError(
+                f"{labelled[0][0]} and {name} have different row indexes. Align them, or pass "
+                f"{name}.to_numpy() to pair rows by position."
+            )
+
+
+def _as_weights(value: Any, n: int) -> Array:
+    weights = as_floats(value, "sample_weight")
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight must have shape ({n},), but has shape {weights.shape}.")
+    check_not_negative(weights, "sample_weight")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row. At least one must be above zero.")
+    return np.ascontiguousarray(weights) if weights.ndim else np.full(n, weights)
+
+
+def by_name(value: Any, name: str, names: list[Any] | None) -> Any:
+    """Put a pandas Series of per-feature values into the order of X's columns."""
+    labels = row_labels(value) if names is not None else None
+    if labels is None or names is None or value.ndim != 1:
+        return value
+    if len(labels) != len(names) or set(labels) != set(names):
+        odd = [key for key in names if key not in labels] or [k for k in labels if k not in names]
+        raise ValueError(f"{name} must have one entry for each column of X, but differs at {odd}.")
+    return value.loc[names]
+
+
+def as_penalty(lam: Any, d: int, y_shape: tuple[int, ...], names: list[Any] | None) -> Any:
+    """Return a float, a (d,) array per feature or a (1, k) array per target."""
+    if isinstance(lam, float | int) and 0 <= lam < np.inf:
+        return float(lam)
+    array = as_floats(by_name(lam, "lam", names), "lam")
+    k = y_shape[1] if len(y_shape) == 2 else 1
+    if array.shape not in ((), (d,), (1, k)):
+        raise ValueError(
+            f"lam must be a number, have shape ({d},) per feature, or shape (1, {k}) per target, "
+            f"but has shape {array.shape}."
+        )
+    check_not_negative(array, "lam")
+    return array.copy() if array.ndim else float(array)

@@ -1,0 +1,64 @@
+"""Canonical float64 CSR from any SciPy format, with index arrays that kernels can trust."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.inputs.arrays import as_real, not_finite, place
+
+
+def as_csr(matrix: Any, name: str) -> Any:
+    """Return finite, sorted CSR without duplicates. It may share the caller's arrays."""
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, but has shape {matrix.shape}.")
+    if matrix.dtype.kind == "c":
+        as_real(np.ones((), matrix.dtype), name)
+    if matrix.format not in ("csr", "csc", "bsr", "coo"):
+        matrix = matrix.tocsr()
+    _check_indices(matrix, name)
+    # The dtype changes first: duplicates summed in a small integer type would wrap round.
+    data = np.ascontiguousarray(matrix.data, dtype=np.float64)
+    if matrix.format == "coo":
+        csr = sparse.csr_array((data, matrix.coords), shape=matrix.shape)
+    else:
+        # A new object also forgets the cached flags, which go stale when indices are edited.
+        parts = data, np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
+        csr = getattr(sparse, f"{matrix.format}_array")(parts, shape=matrix.shape).tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    if not np.isfinite(csr.data).all():
+        entry = np.argmin(np.isfinite(csr.data))
+        row = np.searchsorted(csr.indptr, entry, side="right") - 1
+        raise not_finite(place(name, (row, csr.indices[entry])), csr.data[entry])
+    return csr
+
+
+def _check_indices(matrix: Any, name: str) -> None:
+    """SciPy's own conversions read out of bounds on malformed indices, so this comes first."""
+
+    def within(indices: Any, size: int) -> bool:
+        if indices.ndim != 1 or indices.dtype.kind not in "iu" or len(indices) != len(matrix.data):
+            return False
+        return not indices.size or (indices.min() >= 0 and indices.max() < size)
+
+    if matrix.format == "coo":
+        sound = all(map(within, matrix.coords, matrix.shape))
+    else:
+        rows, columns = matrix.shape[::-1] if matrix.format == "csc" else matrix.shape
+        if matrix.format == "bsr":
+            rows, columns = rows // matrix.blocksize[0], columns // matrix.blocksize[1]
+        starts = matrix.indptr
+        sound = (
+            within(matrix.indices, columns)
+            and starts.shape == (rows + 1,)
+            and starts[0] == 0
+            and starts[-1] <= len(matrix.indices)
+            and (starts[1:] >= starts[:-1]).all()
+        )
+    if not sound:
+        raise ValueError(
+            f"{name} has malformed index arrays: an index is out of range, the pointers are not "
+            "in order, or the lengths disagree. Rebuild the sparse matrix."
+        )

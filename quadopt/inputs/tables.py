@@ -1,0 +1,119 @@
+"""Feature tables: arrays, sparse matrices and data frames, without copying them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from quadopt.inputs.arrays import as_real, not_finite, place
+from quadopt.inputs.sparse import as_csr
+from quadopt.types import Array
+
+
+class Columns:
+    """A frame's separate columns, indexed like a 2-D array that is built piece by piece."""
+
+    def __init__(self, columns: list[Array]) -> None:
+        self.columns = columns
+        self.shape = len(columns[0]), len(columns)
+
+    def __getitem__(self, key: Any) -> Array:
+        rows, which = key if isinstance(key, tuple) else (key, slice(None))
+        chosen = np.arange(self.shape[1])[which].tolist()
+        return np.array([self.columns[j][rows] for j in chosen], dtype=np.float64).T
+
+
+class Table(NamedTuple):
+    """Checked features. Dense values are not yet known to be finite: see `check_finite`."""
+
+    values: Any  # an ndarray of a real dtype, Columns, or CSR
+    names: list[Any] | None = None
+    labels: Any = None  # a pandas row index
+
+    def check_finite(self, name: str = "X") -> None:
+        """Name the first NaN or infinity. Called once a pass over X has met one."""
+        n, d = self.values.shape
+        step = max(1, 2**20 // d)
+        for start in range(0, 0 if sparse.issparse(self.values) else n, step):
+            block = self.values[start : start + step]
+            if not np.isfinite(block).all():
+                i, j = np.argwhere(~np.isfinite(block))[0]
+                raise not_finite(place(name, (start + i, j), self.names), block[i, j])
+
+
+def as_table(X: Any, name: str = "X", order: Sequence[Any] | None = None) -> Table:
+    """Check a table. A frame's columns are matched by name to `order`, if that is given."""
+    if type(X) is np.ndarray:
+        table = Table(as_real(X, name))
+    elif sparse.issparse(X):
+        table = Table(as_csr(X, name))
+    elif nw.dependencies.is_pandas_dataframe(X):
+        table = _from_pandas(X, name, order)
+    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        names = _matched(frame.columns, order, name)
+        table = _from_columns([frame.get_column(key) for key in names], names, name)
+    elif isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Collect it first.")
+    else:
+        table = Table(as_real(X, name))
+    shape = table.values.shape
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have shape (rows, columns), but has shape {shape}. Reshape your data "
+            f"with {name}.reshape(-1, 1) for one column, or {name}.reshape(1, -1) for one row."
+        )
+    if not shape[1]:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    return table
+
+
+def row_labels(value: Any) -> Any:
+    """Return the index of a pandas object, or None."""
+    pandas = nw.dependencies.get_pandas()
+    return value.index if pandas and isinstance(value, pandas.Series | pandas.DataFrame) else None
+
+
+def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[Any]:
+    present = set(names)
+    if len(present) < len(names):
+        repeated = [key for key, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{name} has repeated column names, {repeated}. Rename them.")
+    if order is None:
+        return names
+    if missing := [key for key in order if key not in present]:
+        raise ValueError(f"{name} lacks the columns {missing}, which the fit has.")
+    return list(order)
+
+
+def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
+    given = frame.columns.tolist()
+    names = _matched(given, order, name)
+    if names != given:
+        frame = frame[names]
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        if frame.size <= 2**18:
+            return Table(frame.to_numpy(np.float64), names, frame.index)
+        if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
+            return Table(frame.to_numpy(), names, frame.index)  # one block, so this is a view
+    elif all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return Table(as_csr(frame.sparse.to_coo(), name), names, frame.index)
+    columns = [column for _, column in frame.items()]
+    return _from_columns(columns, names, name)._replace(labels=frame.index)
+
+
+def _from_columns(columns: list[Any], names: list[Any], name: str) -> Table:
+    arrays = []
+    for key, column in zip(names, columns):
+        where = f"{name} column {key!r}"
+        if str(column.dtype).lower().startswith(("categor", "enum")):
+            raise ValueError(f"{where} is categorical. Encode it, for example as dummy columns.")
+        arrays.append(as_real(column.to_numpy(), where))
+        if arrays[-1].ndim != 1:
+            raise ValueError(f"{where} holds arrays. Give each number a column of its own.")
+    return Table(Columns(arrays) if arrays else np.empty((0, 0)), names)

@@ -1,0 +1,1 @@
+"""Operators, factors and compiled kernels. Nothing here knows of solvers."""

@@ -1,0 +1,67 @@
+"""Products on SciPy's BLAS. NumPy ships another, whose idle threads would spin against it."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, cython_blas, cython_lapack
+
+from quadopt.types import Array
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def address(name: str) -> int:
+    """Return the address of a BLAS or LAPACK routine that takes 32-bit integers."""
+    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
+    return _capsule_pointer(capsule, _capsule_name(capsule))
+
+
+@cache
+def _routine(name: str, arguments: int) -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address(name))
+
+
+def add_gram(out: Array, block: Array) -> None:
+    """Add blockᵀ·block to the lower triangle of F-ordered `out`, releasing the GIL.
+
+    `block` is contiguous in either order, and has `out`'s dtype.
+    """
+    rows, order = block.shape
+    by_row = block.flags.c_contiguous
+    single = out.dtype == np.float32
+    one = ctypes.byref(ctypes.c_float(1) if single else ctypes.c_double(1))
+    n, k = ctypes.byref(ctypes.c_int(order)), ctypes.byref(ctypes.c_int(rows))
+    _routine("ssyrk" if single else "dsyrk", 10)(
+        b"L", b"N" if by_row else b"T", n, k, one, block.ctypes.data, n if by_row else k,
+        one, out.ctypes.data, n,
+    )  # fmt: skip
+
+
+def gram(block: Array) -> Array:
+    """Return the lower triangle of blockᵀ·block, F-ordered, with zeros above."""
+    if block.flags.c_contiguous:
+        return blas.dsyrk(1.0, block.T, 0.0, None, 0, 1)
+    return blas.dsyrk(1.0, block, 0.0, None, 1, 1)
+
+
+def symmetrised(lower: Array) -> Array:
+    """Return the full symmetric matrix that has this lower triangle."""
+    return np.tril(lower) + np.tril(lower, -1).T
+
+
+def matmul(A: Array, B: Array) -> Array:
+    """Return A @ B in float64, without copying contiguous operands."""
+    if A.size * (B.size // max(len(B), 1)) < 9000:  # too small for either BLAS to use threads
+        return A.dot(B)
+    a, flip_a = (A.T, 1) if A.flags.c_contiguous else (A, 0)
+    if B.ndim == 1:
+        return blas.dgemv(1.0, a, B, trans=flip_a)
+    b, flip_b = (B.T, 1) if B.flags.c_contiguous else (B, 0)
+    return blas.dgemm(1.0, b, a, trans_a=1 - flip_b, trans_b=1 - flip_a).T

@@ -1,0 +1,195 @@
+"""A large dense X, read in cache-sized blocks on every core and never copied whole."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.linalg.blas import dsyr, ssyr
+
+from quadopt.inputs.regression import Data
+from quadopt.linalg.blas import add_gram
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.threads import over_blocks
+from quadopt.linalg.vectors import scaled
+from quadopt.types import Array
+
+Blocks = Iterator[tuple[slice, Any]]
+_SAMPLE = 256  # rows that place the shift within a fraction of the spread
+
+
+class BlockedDesign(Design):
+    """`gram` says whether the first pass should also form ZᵀZ: None, or whether in float32."""
+
+    _squares: Array | None = None
+
+    def __init__(self, data: Data, centre: bool, gram: bool | None = None) -> None:
+        super().__init__(data, centre)
+        self.offset = self.shift = np.zeros(self.d)
+        self.near_zero = not centre  # whether products may take the whole mean implicitly
+        if centre:
+            rows = np.arange(0, self.n, max(1, self.n // _SAMPLE))[:_SAMPLE]
+            rows[0] = self._heaviest()
+            self.shift = self._sample_mean(rows, lambda: self.raw(rows[: 2**20 // self.d + 8]))
+            self.y_shift = self._sample_mean(rows, lambda: self.y[rows])
+        self._scan(gram)
+        assert self._squares is not None
+        if np.any(self.total * self.offset**2 > 4 * self._squares):  # the sample misled us
+            self.shift = self.shift + self.offset
+            self._scan(gram)
+        self.near_zero = bool(np.all(self.total * self.shift**2 <= 256 * self._squares))
+
+    def _sample_mean(self, rows: Array, read: Callable[[], Array]) -> Any:
+        """Average from the first row, so that a constant column's shift is exact."""
+        sample = read().astype(np.float64)
+        weights = None if self.weights is None else self.weights[rows[: len(sample)]]
+        return sample[0] + np.average(sample - sample[0], axis=0, weights=weights)
+
+    def _over(
+        self, work: Callable[[Blocks], Any], shifted: bool, least: int = 1, most: int | None = None
+    ) -> list[Any]:
+        """Hand each thread its rows of X, or of X − shift, as contiguous float64 blocks."""
+        X, d = self.X, self.d
+        step = max(least, min(2**18, max(2**15, self.n * d // 64)) // d)
+        by_row = isinstance(X, np.ndarray) and abs(X.strides[0]) >= abs(X.strides[1])
+        ready = isinstance(X, np.ndarray) and X.dtype == np.float64
+        ready = ready and X.flags.forc and not (shifted and self.centre)
+        shift = self.shift if shifted else np.zeros(d)
+        # NumPy broadcasts slowly along short rows.
+        tiled = np.tile(shift, (step, 1)) if by_row and d < 200 and not ready else None
+
+        def read(slices: Iterator[slice]) -> Blocks:
+            buffer = np.empty(0 if ready and by_row else step * d)
+            for rows in slices:
+                count = rows.stop - rows.start
+                if ready and by_row:
+                    yield rows, X[rows]
+                    continue
+                out = buffer[: count * d].reshape((count, d), order="C" if by_row else "F")
+                yield rows, np.subtract(X[rows], shift if tiled is None else tiled[:count], out=out)
+
+        return over_blocks(lambda slices: work(read(slices)), self.n, step, most)
+
+    def _scan(self, single: bool | None) -> None:
+        """One pass for the means, ZᵀT, the diagonal and, unless `single` is None, ZᵀZ."""
+        d, weights = self.d, self.weights
+
+        def work(blocks: Blocks) -> tuple[Any, ...]:
+            sums, y_sum, cross, squares = np.zeros(d), 0.0, 0.0, np.zeros(d)
+            lower = np.zeros((d, d) if single is not None else 0, _DTYPE[bool(single)], "F")
+            ones = None
+            for rows, block in blocks:
+                ones = np.ones(len(block)) if ones is None else ones[: len(block)]
+                s = ones if weights is None else weights[rows]
+                y = self.y[rows] - self.y_shift
+                sums += s.dot(block)
+                y_sum += s.dot(y)
+                cross += block.T.dot(y if weights is None else scaled(s, y))
+                block = self.weighted(block, rows)
+                if single is None:
+                    squares += np.einsum("ij,ij->j", block, block)
+                else:
+                    add_gram(lower, block.astype(lower.dtype, copy=False))
+            return sums, y_sum, cross, squares, lower
+
+        # Each thread holds a d × d sum, so many threads are worth it only on very tall X.
+        limits = (1, None) if single is None else (512, max(2, self.n // (10 * d)))
+        parts = self._over(work, True, max(limits[0], self._least_rows(self.y)), limits[1])
+        sums, y_sum, cross, squares, lower = map(_summed, zip(*parts))
+        if not np.isfinite(sums).all():
+            self.data.table.check_finite()
+        if self.centre:
+            self.offset, self.y_offset = sums / self.total, y_sum / self.total
+            cross -= np.multiply.outer(sums, self.y_offset)
+            squares -= sums * self.offset
+        self.cross = cross
+        if single is not None:
+            lower = (ssyr if single else dsyr)(-self.total, self.offset, 1, a=lower, overwrite_a=1)
+            self.grams, squares = {single: lower}, lower.diagonal().astype(np.float64)
+        self._squares = np.maximum(squares, 0)
+        self._rough = bool(single)
+
+    @staticmethod
+    def _least_rows(vectors: Array) -> int:
+        """Blocks must be deep enough for products with many columns to run at full speed."""
+        return min(4 * vectors[0].size, 256)
+
+    def squares(self) -> Array:
+        if self._rough:
+            self._scan(None)
+        assert self._squares is not None
+        return self._squares
+
+    def _gram(self, single: bool) -> Array:
+        self.grams = {}
+        self._scan(single)
+        return self.grams[single]
+
+    def _implicit(self) -> Array:
+        """The part of the mean that products must still take off their blocks."""
+        return self.shift + self.offset if self.near_zero else self.offset
+
+    def normal(self, w: Array, fit: bool) -> Array:
+        mean = self._implicit()
+        constant = np.einsum("i,i...", mean, w) - (self.y_offset if fit else 0.0)
+
+        def work(blocks: Blocks) -> tuple[Any, Any]:
+            out, sums = 0.0, 0.0
+            for rows, block in blocks:
+                t = constant - block @ w
+                if fit:
+                    t += self.y[rows] - self.y_shift
+                if self.weights is not None:
+                    t = scaled(self.weights[rows], t)
+                out += block.T @ t
+                sums += t.sum(axis=0)
+            return out, sums
+
+        out, sums = map(_summed, zip(*self._over(work, not self.near_zero, self._least_rows(w))))
+        return out - np.multiply.outer(mean, sums)
+
+    def times(self, w: Array) -> Array:
+        out = np.empty((self.n, *w.shape[1:]))
+
+        def work(blocks: Blocks) -> None:
+            for rows, block in blocks:
+                out[rows] = block @ w
+
+        self._over(work, not self.near_zero, self._least_rows(w))
+        out -= np.einsum("i,i...", self._implicit(), w)
+        return self.weighted(out)
+
+    def transposed(self, v: Array) -> Array:
+        v = self.weighted(v)
+        parts = self._over(
+            lambda blocks: _summed(block.T @ v[rows] for rows, block in blocks),
+            not self.near_zero,
+            self._least_rows(v),
+        )
+        return _summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
+
+    def row_gram(self, scale: Array, single: bool) -> Array:
+        n = self.n
+        uniform = bool(np.all(scale == 1))
+
+        def work(slices: Iterator[slice]) -> Array:
+            lower = np.zeros((n, n), _DTYPE[single], "F")
+            for columns in slices:
+                panel = self.part(columns=columns)
+                if not uniform:
+                    panel *= scale[columns]
+                add_gram(lower, panel.astype(lower.dtype, copy=False).T)
+            return lower
+
+        return _summed(over_blocks(work, self.d, max(384, 2**17 // n), max(2, self.d // (10 * n))))
+
+
+_DTYPE = {True: np.float32, False: np.float64}
+
+
+def _summed(parts: Any) -> Any:
+    """Add in place, so that no further d × d matrix is made."""
+    parts = iter(parts)
+    out = next(parts, 0.0)
+    for part in parts:
+        out += part
+    return out

@@ -1,0 +1,133 @@
+"""Wide least squares through its dual, which has one unknown for each row.
+
+With Λ = μP, w = P⁻¹Zᵀα where (Z P⁻¹Zᵀ + μI)α = T. The intercept and any unpenalised columns
+span a subspace Q that the fit matches exactly, so α is orthogonal to it.
+"""
+
+from functools import cached_property
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import get_blas_funcs, orth
+
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.dense import Factor
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.least_squares.primal import ProductOperator, bounded_error
+from quadopt.linalg.least_squares.qr import minimum_norm
+from quadopt.linalg.system import System, relative_size
+from quadopt.linalg.vectors import dots, norms, quotient, scaled, total, worst_ratio
+from quadopt.types import EPS, Array
+
+
+class DualOperator(ProductOperator):
+    """Z P⁻¹Zᵀ + μI away from Q, and a typical eigenvalue along Q to keep it well conditioned."""
+
+    def __init__(self, design: Design, penalty: Array, units: Any) -> None:
+        super().__init__(design, design.n, design.d)
+        self.penalty = penalty
+        self.mu = float(penalty.max())
+        # With no penalty at all, the limit of the ridge path has the least norm in `units`.
+        metric = penalty / self.mu if self.mu else np.broadcast_to(units, design.d)
+        self.free = np.flatnonzero(metric == 0)
+        self.inverse = quotient(1.0, metric)
+        self.free_columns = design.part(columns=self.free) if len(self.free) else None
+        spans = [design.weighted(np.ones((design.n, 1)))] * design.centre
+        spans += [] if self.free_columns is None else [self.free_columns]
+        span = np.hstack(spans) if spans else np.empty((design.n, 0))
+        self.Q = span * quotient(1.0, norms(span))
+        if self.free_columns is not None:
+            self.Q = orth(self.Q)
+        self.typical = float(dots(design.squares(), self.inverse)) / design.n
+
+    def project(self, v: Array) -> Array:
+        """Remove v's part along Q."""
+        return v - matmul(self.Q, matmul(self.Q.T, v)) if self.Q.size else v
+
+    def lift(self, alpha: Array) -> Array:
+        """Return the penalised coefficients that α stands for."""
+        return scaled(self.inverse, self.design.transposed(self.project(alpha)))
+
+    def through(self, alpha: Array, fitted: Array) -> Array:
+        """Return A·α, given Z·lift(α)."""
+        return self.project(fitted) + self.typical * (alpha - self.project(alpha)) + self.mu * alpha
+
+    def __matmul__(self, x: Array) -> Array:
+        return self.through(x, self.design.times(self.lift(x)))
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        rows = self.design.row_squares(np.sqrt(self.inverse))
+        return rows + self.typical * np.einsum("ij,ij->i", self.Q, self.Q) + self.mu
+
+    def diagonal(self) -> Array:
+        """Exact unless there are unpenalised columns; it serves only as a scale."""
+        return self._diagonal
+
+    def lower(self, single: bool) -> Array:
+        lower, Q = self.design.row_gram(np.sqrt(self.inverse), single), self.Q
+        if Q.size:
+            symm, syr2k = get_blas_funcs(("symm", "syr2k"), (lower,))
+            KQ = symm(1.0, lower, Q, lower=1)
+            half = 0.5 * Q @ (Q.T @ KQ + self.typical * np.eye(Q.shape[1])) - KQ
+            lower = syr2k(1.0, Q, half, 1.0, lower, lower=1, overwrite_c=1)
+        lower.ravel("F")[:: len(lower) + 1] += self.mu
+        return lower
+
+
+class DualLeastSquares(System):
+    """The dual system, judged by the error in the coefficients that it stands for."""
+
+    refines = strict = True
+    A: DualOperator
+
+    def __init__(self, design: Design, penalty: Any, units: Any) -> None:
+        A = DualOperator(design, np.broadcast_to(penalty, design.d), units)
+        self.targets = design.targets()
+        super().__init__(A, A.project(self.targets))
+        self.units = units
+        self.primal_diagonal = design.squares() + penalty
+        self._lifted: tuple[Array, Array] | None = None
+
+    def _lift(self, alpha: Array) -> Array:
+        if self._lifted is None or self._lifted[0] is not alpha:
+            self._lifted = alpha, self.A.lift(alpha)
+        return self._lifted[1]
+
+    def residual(self, w: Array) -> Array:
+        return self.b - self.A.through(w, self.A.design.times(self._lift(w)))
+
+    def start(self, coef: Array) -> Array:
+        """Turn primal coefficients into a warm start that is no worse than zero."""
+        alpha = self.A.project(self.targets - self.A.design.times(coef))
+        return alpha * quotient(dots(alpha, self.b), dots(alpha, self.A @ alpha))
+
+    def answer(self, w: Array) -> Array:
+        A, coef = self.A, self._lift(w).copy()
+        if A.free_columns is not None:
+            rest = self.targets - A.design.times(coef)
+            units = np.broadcast_to(self.units, len(coef))[A.free]
+            coef[A.free] = minimum_norm(A.free_columns, rest, units)
+        return coef
+
+    def reported(self, w: Array, r: Array) -> tuple[float, float]:
+        design, coef = self.A.design, self.answer(w)
+        r = design.normal(coef, True) - scaled(self.A.penalty, coef)
+        objective = -0.5 * total(dots(coef, design.cross + r))
+        return worst_ratio(norms(r), norms(design.cross)), objective
+
+    def estimated_error(self, w: Array, r: Array, factor: Factor) -> float:
+        change = self.A.lift(factor.correction(r))
+        return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))
+
+    def error_bound(self, w: Array, r: Array) -> float:
+        if not self.A.mu:
+            return inf
+        kept = self.A.inverse > 0
+        reach = norms(r) / (2 * sqrt(self.A.mu))  # σ / (σ² + μ) ≤ 1 / (2√μ)
+        metric = 1 / self.A.inverse[kept]
+        return bounded_error(reach, self._lift(w)[kept], metric, self.primal_diagonal[kept])
+
+    def backward_error(self, w: Array, r: Array, scale: Array) -> float:
+        return worst_ratio(np.abs(r), EPS * (self.A.magnitudes(w) + np.abs(self.b)))

@@ -1,0 +1,117 @@
+"""ZᵀZ + Λ as an operator, with a residual that keeps the digits its stored matrix loses."""
+
+from copy import copy
+from math import inf, sqrt
+from typing import Any, Self
+
+import numpy as np
+
+from quadopt.errors import not_positive_definite
+from quadopt.linalg.blas import symmetrised
+from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.operators import Operator
+from quadopt.linalg.system import System
+from quadopt.linalg.vectors import norms, scaled, worst_ratio
+from quadopt.types import EPS, Array
+
+
+def single_pays(long: int, short: int, targets: int) -> bool:
+    """Say whether a float32 product saves more than the two extra passes over X that it needs."""
+    return short >= max(160, 24 * targets) and long * short**2 >= 2e9
+
+
+class ProductOperator(Operator):
+    """A product of Z with its transpose, plus a diagonal: what the primal and dual share."""
+
+    def __init__(self, design: Design, order: int, depth: int) -> None:
+        Operator.__init__(self, order)
+        self.design = design
+        self.dense = design.dense
+        self.depth = depth  # the length of the sums in each entry
+
+    def lower(self, single: bool) -> Array:
+        """Return the lower triangle as a new F-ordered array."""
+        raise NotImplementedError
+
+    def toarray(self) -> Array:
+        return symmetrised(self.lower(False))
+
+    def single_pays(self, columns: int) -> bool:
+        return self.dense and single_pays(self.depth, self.terms, columns)
+
+    def _factorise(self, single: bool) -> Factor:
+        self._require_dense(2)
+        lower = self.lower(single)
+        roundings = self.depth // 256  # BLAS sums a few hundred terms between roundings
+        if not single:
+            return DenseFactor(lower, True, roundings)
+        if not lower.diagonal().min() > 1e-25:
+            raise not_positive_definite("its float32 product underflowed")
+        return SingleFactor(lower, roundings)
+
+    def magnitudes(self, u: Array) -> Array:
+        # Products go through Z, where each entry rounds like the lengths of two of its columns.
+        scale = self.scale()
+        return np.multiply.outer(scale, norms(scaled(scale, u)))
+
+    def fresh(self) -> Self:
+        twin = super().fresh()
+        twin.design = copy(self.design)
+        twin.design.grams = {}
+        return twin
+
+
+class GramOperator(ProductOperator):
+    """ZᵀZ + diag(penalty), where the penalty is a float or has shape (d,)."""
+
+    def __init__(self, design: Design, penalty: Any) -> None:
+        ProductOperator.__init__(self, design, design.d, design.n)
+        self.penalty = penalty
+
+    def penalised(self, w: Array) -> Array:
+        """Return Λw."""
+        return self.penalty * w if isinstance(self.penalty, float) else scaled(self.penalty, w)
+
+    def __matmul__(self, x: Array) -> Array:
+        return self.penalised(x) - self.design.normal(x, False)
+
+    def diagonal(self) -> Array:
+        return self.design.squares() + self.penalty
+
+    def lower(self, single: bool) -> Array:
+        lower = self.design.gram(single).copy("F")
+        lower.ravel("F")[:: len(lower) + 1] += self.penalty
+        return lower
+
+
+class LeastSquares(System):
+    """The normal equations. If `strict`, they are held to least squares' own accuracy."""
+
+    refines = True
+    A: GramOperator
+
+    def __init__(self, design: Design, penalty: Any, strict: bool) -> None:
+        System.__init__(self, GramOperator(design, penalty), design.cross)
+        self.strict = strict
+
+    def residual(self, w: Array) -> Array:
+        return self.A.design.normal(w, True) - self.A.penalised(w)
+
+    def error_bound(self, w: Array, r: Array) -> float:
+        penalty = np.broadcast_to(self.A.penalty, len(w))
+        if not penalty.min() > 0:
+            return inf
+        # A ⪰ Λ, so ‖Λ^½ error‖ ≤ ‖Λ^-½ r‖.
+        return bounded_error(norms(scaled(penalty**-0.5, r)), w, penalty, self.A.diagonal())
+
+    def backward_error(self, w: Array, r: Array, scale: Array) -> float:
+        size = norms(scaled(scale, w)) + self.A.design.target_size
+        return worst_ratio(np.abs(r), EPS * np.multiply.outer(scale, size))
+
+
+def bounded_error(reach: Any, w: Array, weights: Array, diagonal: Array) -> float:
+    """Bound the relative error in both norms, given that ‖weights^½ error‖ ≤ reach."""
+    plain = worst_ratio(reach / sqrt(weights.min()), norms(w))
+    stretch = sqrt((diagonal / weights).max())
+    return max(plain, worst_ratio(reach * stretch, norms(scaled(np.sqrt(diagonal), w))))

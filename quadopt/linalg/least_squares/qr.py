@@ -1,0 +1,190 @@
+"""The stable route, for rank deficiency and conditioning beyond the normal equations."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from quadopt.linalg import memory
+from quadopt.linalg.least_squares.compensated import exact_dot, gradient
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.vectors import norms, quotient, scaled, worst_ratio
+from quadopt.types import EPS, Array
+
+_REMEDY = "X is too ill-conditioned for any other method: raise lam, or standardise its columns."
+
+
+def compress(rows: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """Return R, QᵀT and the squared length of the rest of T, for 2-D targets."""
+    height = min(rows.shape)
+    packed, reflectors, _ = lapack.dgeqrt(min(32, height), rows)
+    rotated, _ = lapack.dgemqrt(packed[:, :height], reflectors, targets, trans="T")
+    rest = rotated[height:]
+    return np.triu(packed[:height]), rotated[:height].copy(), np.einsum("ij,ij->j", rest, rest)
+
+
+def triangle(design: Design) -> tuple[Array, Array, Array]:
+    """`compress` Z and T, block by block."""
+    d = design.d
+    step = max(4 * d, 2**16 // d)
+    memory.require(8 * 4 * min(step + d, design.n) * d, "A QR factorisation of X", _REMEDY)
+    R, U, rest = np.empty((0, d)), np.empty((0, design.y[0].size)), np.zeros(design.y[0].size)
+    for rows in design.blocks(step):
+        T = design.targets(rows)
+        stack = np.vstack([R, design.part(rows)]), np.vstack([U, T.reshape(len(T), -1)])
+        R, U, lost = compress(*stack)
+        rest += lost
+    return R, U, rest
+
+
+class PivotedFactor:
+    """A rank-revealing factor of a matrix whose columns are divided by `scale`.
+
+    Attributes
+    ----------
+    basic : ndarray of shape (rank,)
+        The independent columns.
+    R : ndarray of shape (rank, rank)
+        Their triangular factor, scaled.
+    null : ndarray of shape (d, d − rank)
+        A basis of the null space, unscaled.
+    """
+
+    def __init__(self, matrix: Array, scale: Array) -> None:
+        d = matrix.shape[1]
+        self.scale = scale = np.where(scale > 0, scale, 1.0)
+        Q, R, order = qr(matrix / scale, mode="economic", pivoting=True, check_finite=False)
+        pivots = np.abs(R.diagonal())
+        noise = 8 * EPS * sqrt(d)
+        rank = int(np.count_nonzero(pivots > noise))
+        self.basic, self.Q, self.R = order[:rank], Q[:, :rank], R[:rank, :rank]
+        combination = self._back(R[:rank, rank:])
+        # Noise on a column in small units would pass for a real dependence on it.
+        if rank < d:
+            uncertainty = noise * norms(self._back(np.eye(rank)).T)
+            combination[np.abs(combination) < np.minimum(uncertainty, 1e-3)[:, None]] = 0
+        self.null = np.zeros((d, d - rank))
+        self.null[order] = np.vstack([-combination, np.eye(d - rank)])
+        self.null /= scale[:, None]
+
+    def _back(self, v: Array, trans: int = 0) -> Array:
+        return solve_triangular(self.R, v, trans, check_finite=False) if v.size else v
+
+    def _spread(self, v: Array) -> Array:
+        w = np.zeros((len(self.scale), *v.shape[1:]))
+        w[self.basic] = self._back(v)
+        return scaled(1 / self.scale, w)
+
+    def fit(self, targets: Array) -> Array:
+        """Return a least-squares solution that uses the independent columns only."""
+        return self._spread(self.Q.T @ targets)
+
+    def correction(self, g: Array) -> tuple[Array, Any]:
+        """Return the step for a gradient, and how far it moves the fitted values."""
+        half = self._back(scaled(1 / self.scale, g)[self.basic], 1)
+        return self._spread(half), norms(half) if len(half) else 0.0 * norms(g)
+
+    def shortening(self, w: Array, metric: Array) -> Array:
+        """Return the move along the null space that leaves Σ metric·w² least."""
+        if not self.null.size:
+            return np.zeros(w.shape)
+        root = np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0)))
+        order, Q, R, columns = graded_qr(scaled(root, self.null))
+        along = solve_triangular(R, Q.T @ scaled(root, w)[order], check_finite=False)
+        return -self.null[:, columns] @ along
+
+
+def graded_qr(matrix: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the row order, Q, R and the column order: accurate for rows of any sizes."""
+    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    Q, R, columns = qr(matrix[order], True, mode="economic", pivoting=True, check_finite=False)
+    return order, Q, R, columns
+
+
+def minimum_norm(matrix: Array, targets: Array, metric: Array) -> Array:
+    """Solve a small least-squares problem of any rank."""
+    factor = PivotedFactor(matrix, norms(matrix))
+    w = factor.fit(targets)
+    return w + factor.shortening(w, metric)
+
+
+def column_sizes(design: Design, lengths: Array) -> Array:
+    """Return the lengths before centring, since the data were rounded at that size."""
+    return np.hypot(lengths, sqrt(design.total) * (design.shift + design.offset))
+
+
+def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any]:
+    """Return the coefficients and the intercept, refined against the data."""
+    R, U, _ = triangle(design)
+    U = U.reshape(len(U), *design.y.shape[1:])
+    if penalty.any():
+        R = np.vstack([R, np.diag(np.sqrt(penalty))])
+        U = np.concatenate([U, np.zeros((design.d, *U.shape[1:]))])
+    lengths = norms(R)
+    factor = PivotedFactor(R, np.where(penalty > 0, lengths, column_sizes(design, lengths)))
+    w = factor.fit(U)
+    offset = np.broadcast_to(design.offset, design.d)
+    level = design.y_shift + (design.y_offset - offset.dot(w))
+    step, rise, last = np.zeros(w.shape), 0.0, np.inf
+    for _ in range(8):
+        g, sums = gradient(design, w + step, level + rise)
+        change, moved = factor.correction(
+            g - np.multiply.outer(offset, sums) - scaled(penalty, w + step)
+        )
+        size = worst_ratio(moved, design.target_size)
+        if not size < last / 2:
+            break
+        # The newest step stays apart, as digits that the intercept's cancellation needs.
+        w, level, step, last = w + step, level + rise, change, size
+        rise = design.centre * (sums / design.total - offset.dot(step))
+        if worst_ratio(norms(scaled(lengths, step)), norms(scaled(lengths, w))) < 1e-14:
+            break
+    slide = factor.shortening(w + step, np.where(penalty > 0, penalty, units))
+    step, rise = step + slide, rise - offset.dot(slide)
+    if not design.centre:
+        return w + step, design.intercept(w)
+    high, low = exact_dot(design.shift, w)
+    intercept = (level - high) + (rise - low - design.shift.dot(step))
+    return w + step, intercept
+
+
+def row_space(
+    design: Design, columns: Array, metric: Array, exact_rank: bool
+) -> tuple[Array, Array]:
+    """Return a basis V of the coefficients that can be optimal, and Z·V, for a wide Z.
+
+    V is orthonormal in the metric, so a penalty on its coordinates is the same penalty.
+    """
+    if not len(columns):
+        return np.empty((0, 0)), np.empty((design.n, 0))
+    need = 8 * 4 * design.n * len(columns)
+    memory.require(need, "A QR factorisation of X", _REMEDY)
+    root = np.sqrt(metric)
+    Z = design.part(columns=columns)
+    order, Q, R, rows = graded_qr((Z / root).T)
+    rank = len(R)
+    if exact_rank:  # rounding would pass for further rows; only equal scales tell them apart
+        lengths = np.zeros(design.d)
+        lengths[columns] = norms(Z)
+        Z *= quotient(1.0, column_sizes(design, lengths)[columns])
+        pivots = np.abs(qr(Z.T, True, mode="raw", pivoting=True)[1].diagonal())
+        rank = int(np.sum(pivots > 8 * EPS * sqrt(len(columns)) * max(1.0, pivots[0])))
+    basis, reduced = np.empty((len(columns), rank)), np.empty((design.n, rank))
+    basis[order], reduced[rows] = Q[:, :rank], R[:rank].T
+    return scaled(1 / root, basis), reduced
+
+
+def solve_wide(design: Design, penalty: Array, units: Array) -> tuple[Array, Any]:
+    """As `solve_tall`, after shrinking the penalised and the free columns to n each."""
+    held, free = np.flatnonzero(penalty), np.flatnonzero(penalty == 0)
+    held_basis, held_part = row_space(design, held, penalty[held], False)
+    free_basis, free_part = row_space(design, free, np.where(units > 0, units, 1.0)[free], True)
+    count, width = held_part.shape[1], held_part.shape[1] + free_part.shape[1]
+    w = np.zeros(design.cross.shape)
+    if width:
+        stacked = np.vstack([np.hstack([held_part, free_part]), np.eye(count, width)])
+        padded = np.concatenate([design.targets(), np.zeros((count, *w.shape[1:]))])
+        coordinates = minimum_norm(stacked, padded, np.ones(width))
+        w[held], w[free] = held_basis @ coordinates[:count], free_basis @ coordinates[count:]
+    return w, design.intercept(w)

@@ -1,0 +1,163 @@
+"""The symmetric operators that solvers work on."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from quadopt.linalg import memory
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor, root_diagonal
+from quadopt.linalg.vectors import scaled
+from quadopt.types import Array
+
+# From this order a float32 factor saves more than its refinement costs.
+SINGLE_FROM_ORDER = 1200
+USE_CG = 'Use solver="cg", which needs only products with A.'
+
+
+class Operator(ABC):
+    """A symmetric matrix, however it is held.
+
+    ``A @ x`` multiplies an array of shape (d,) or (d, k), ``A.diagonal()`` is the diagonal (None
+    if unknown) and ``numpy.asarray(A)`` is the dense matrix.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (d, d).
+    cache : dict
+        Work that depends on A alone, shared by all its right-hand sides.
+    """
+
+    dtype = np.dtype(np.float64)
+    dense = False  # whether a dense factor is the natural method
+    terms: int  # how many products are summed into one entry of A @ x
+
+    def __init__(self, order: int) -> None:
+        self.shape = order, order
+        self.terms = order
+        self.cache: dict[Any, Any] = {}
+
+    @abstractmethod
+    def __matmul__(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def diagonal(self) -> Any:
+        """Return the diagonal, of shape (d,), or None if it is unknown."""
+
+    @abstractmethod
+    def toarray(self) -> Array:
+        """Return the dense matrix, which the caller must not change."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        self._require_dense(2)
+        return np.array(self.toarray(), dtype=dtype)
+
+    def given(self) -> Any:
+        """Return the matrix in the form that a caller would recognise."""
+        return getattr(self, "matrix", self)
+
+    def matvec(self, x: Array) -> Array:
+        """Return A @ x, under the name that SciPy's solvers look for."""
+        return self @ x
+
+    def scale(self) -> Array:
+        """Return each unknown's natural scale, √Aᵢᵢ."""
+        return root_diagonal(self.diagonal())
+
+    def magnitudes(self, u: Array) -> Array:
+        """Return |A| @ u, or an estimate: the size of what rounds in a product."""
+        signs = np.random.default_rng(2).standard_normal((6, len(u)))
+        return np.max([np.abs(self @ scaled(row, u)) for row in signs], axis=0)
+
+    def single_pays(self, columns: int) -> bool:
+        """Say whether to try a float32 factor for this many right-hand sides."""
+        return False
+
+    def factor(self, single: bool = False) -> Factor:
+        """Return the Cholesky factor, made once."""
+        factor = self.cache.get(single)
+        if factor is None:
+            factor = self.cache[single] = self._factorise(single)
+        return factor
+
+    def _factorise(self, single: bool) -> Factor:
+        self._require_dense(2)
+        return (SingleFactor if single else DenseFactor)(self.toarray().T)
+
+    def _require_dense(self, copies: float) -> None:
+        order = self.shape[0]
+        if order > 2000:
+            memory.require(8 * copies * order**2, f"A dense matrix of order {order:,}", USE_CG)
+
+    def fresh(self) -> Self:
+        """Return the same operator with nothing precomputed."""
+        twin = copy(self)
+        twin.cache = {}
+        return twin
+
+
+class DenseOperator(Operator):
+    """A symmetric, C-ordered float64 array."""
+
+    dense = True
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self.shape = matrix.shape
+        self.terms = len(matrix)
+        self.cache = {}
+
+    def __matmul__(self, x: Array) -> Array:
+        return matmul(self.matrix, x)
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def toarray(self) -> Array:
+        return self.matrix
+
+    def magnitudes(self, u: Array) -> Array:
+        step = max(32, 2**16 // len(u))
+        return np.concatenate(
+            [matmul(np.abs(self.matrix[i : i + step]), u) for i in range(0, len(u), step)]
+        )
+
+    def single_pays(self, columns: int) -> bool:
+        # Each column's refinements cost about 16d² operations, against d³/6 saved.
+        return self.terms >= max(SINGLE_FROM_ORDER, 100 * columns)
+
+    def _factorise(self, single: bool) -> Factor:
+        self._require_dense(0.5 if single else 1)
+        return (SingleFactor if single else DenseFactor)(self.matrix.T)
+
+
+class MatrixFreeOperator(Operator):
+    """A SciPy LinearOperator. If it has a ``diagonal()`` method, Jacobi uses it."""
+
+    def __init__(self, operator: Any) -> None:
+        super().__init__(operator.shape[0])
+        self.matrix = operator
+
+    def __matmul__(self, x: Array) -> Array:
+        # Copies, as users' functions may overwrite their argument or return it.
+        if x.ndim == 1:
+            return np.array(self.matrix.matvec(x.copy()), dtype=np.float64)
+        # Column by column: SciPy's matmat would hand (d, 1) arrays to a matvec written for (d,).
+        return np.column_stack([self @ column for column in x.T])
+
+    def diagonal(self) -> Array | None:
+        method = getattr(self.matrix, "diagonal", None)
+        return np.asarray(method(), dtype=np.float64).ravel() if callable(method) else None
+
+    def toarray(self) -> Array:
+        matrix = self @ np.eye(self.shape[0])
+        return 0.5 * matrix + 0.5 * matrix.T
+
+    def scale(self) -> Array:
+        if self.diagonal() is not None:
+            return super().scale()
+        # Row sizes stand in for the unknown diagonal.
+        return np.maximum(self.magnitudes(np.ones(self.shape[0])), 1e-300)

@@ -1,0 +1,114 @@
+"""A thread pool for GIL-free kernels, sized by the caller's BLAS thread limit."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+class _Shared:
+    """BLAS limits are process-wide, so the first call in sets them and the last out restores."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.users = 0
+        self.limit: Any = None
+        self.workers = 1
+        self.pool = ThreadPoolExecutor(os.cpu_count(), "quadopt")
+
+
+_shared = _Shared()
+
+
+def _after_fork() -> None:
+    global _shared
+    if _shared.users:
+        _shared.limit.restore_original_limits()
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def workers() -> int:
+    """Return the number of threads that the caller allows."""
+    with _shared.lock:
+        if _shared.users:
+            return _shared.workers
+        counts = [library.num_threads for library in _blas().lib_controllers]
+        return min(counts, default=os.cpu_count() or 1)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread while ours are running."""
+    shared = _shared
+    with shared.lock:
+        if not shared.users:
+            shared.workers = workers()
+            shared.limit = _blas().limit(limits=1)
+        shared.users += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.users -= 1
+            if not shared.users:
+                shared.limit.restore_original_limits()
+
+
+def each(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
+    """Run work(part) for all parts at once, the first on this thread. Must not be nested."""
+    others = [_shared.pool.submit(work, part) for part in parts[1:]]
+    try:
+        return [work(parts[0]), *(other.result() for other in others)]
+    except BaseException:
+        wait(others)
+        raise
+
+
+def over_blocks(
+    work: Callable[[Iterator[slice]], T], length: int, block: int, most: int | None = None
+) -> list[T]:
+    """Give each thread a fixed run of blocks of range(length), and return each one's result.
+
+    With more than `most` threads, one runs everything and leaves the threading to BLAS.
+    """
+    count = min(workers(), -(-length // block))
+    if most is not None and count > most:
+        count = 1
+    failed = False
+
+    def blocks(part: int) -> Iterator[slice]:
+        start, stop = length * part // count, length * (part + 1) // count
+        for low in range(start, stop, block):
+            if not failed:  # so that Ctrl-C stops the other threads too
+                yield slice(low, min(low + block, stop))
+
+    def run(part: int) -> T:
+        nonlocal failed
+        try:
+            with np.errstate(all="ignore"):
+                return work(blocks(part))
+        except BaseException:
+            failed = True
+            raise
+
+    if count == 1:
+        return [run(0)]
+    with serial_blas():
+        return each(run, range(count))

@@ -1,0 +1,65 @@
+"""Column-wise arithmetic that treats shapes (d,) and (d, k) alike."""
+
+from functools import lru_cache
+from math import inf
+
+import numpy as np
+from scipy.linalg.blas import ddot, dnrm2
+
+from quadopt.types import Array, PerColumn
+
+
+def dots(u: Array, v: Array) -> PerColumn:
+    """Return uᵀv for each column."""
+    if u.ndim == 2:
+        return np.einsum("ij,ij->j", u, v)
+    # On longer vectors BLAS wakes threads, which then spin and slow our own.
+    return ddot(u, v) if len(u) <= 10_000 else float(np.einsum("i,i", u, v))
+
+
+def norms(v: Array) -> PerColumn:
+    """Return each column's length, safe from overflow and underflow."""
+    if v.ndim == 1:
+        return dnrm2(v)
+    lengths = np.sqrt(dots(v, v))
+    for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):
+        lengths[j] = dnrm2(v[:, j])
+    return lengths
+
+
+def scaled(scale: Array, v: Array) -> Array:
+    """Multiply row i of v by scale[i]."""
+    return scale * v if v.ndim == 1 else scale[:, None] * v
+
+
+def total(values: PerColumn) -> float:
+    """Sum over columns."""
+    return values if isinstance(values, float) else float(values.sum())
+
+
+def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
+    """Return the largest top / bottom, where 0/0 is 0 and NaN is infinite."""
+    if isinstance(top, float):
+        ratio = top / bottom if bottom else inf if top else 0.0
+    else:
+        with np.errstate(all="ignore"):
+            ratio = float(np.where(top == 0, 0.0, top / bottom).max())
+    return ratio if ratio == ratio else inf
+
+
+def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
+    """Return top / bottom, with zero for the columns where bottom is zero."""
+    if isinstance(bottom, float):
+        return top / bottom if bottom else 0.0
+    return np.divide(top, bottom, out=np.zeros(bottom.shape), where=bottom != 0)
+
+
+def power_of_two(values: PerColumn) -> PerColumn:
+    """Return a power of two just above each value: a scale that causes no rounding."""
+    return np.ldexp(1.0, np.clip(np.frexp(values)[1], -1020, 1020))
+
+
+@lru_cache(maxsize=4)
+def probe(length: int) -> Array:
+    """Return a fixed Gaussian vector, so that estimates repeat."""
+    return np.random.default_rng(1).standard_normal(length)

@@ -1,0 +1,161 @@
+"""The problem: minimise ½wᵀAw − bᵀw."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from quadopt.inputs.arrays import as_vectors
+from quadopt.inputs.controls import Controls, as_controls
+from quadopt.inputs.matrices import as_symmetric
+from quadopt.linalg.operators import DenseOperator, MatrixFreeOperator, Operator
+from quadopt.linalg.sparse.operator import SparseOperator
+from quadopt.linalg.system import System
+from quadopt.solution import Solution
+from quadopt.solvers.driver import checked, minimise
+from quadopt.solvers.protocol import Solver
+from quadopt.types import Array
+
+
+class QuadraticProblem:
+    """Minimise ½wᵀAw − bᵀw for a symmetric positive definite A.
+
+    Parameters
+    ----------
+    A : array_like, sparse matrix or LinearOperator, of shape (d, d)
+        Asymmetry at the level of rounding is averaged away; any more is an error.
+    b : array_like of shape (d,) or (d, k)
+        One or many right-hand sides.
+
+    Attributes
+    ----------
+    A : ndarray, sparse array or operator, of shape (d, d)
+        The matrix solved, in float64. It shares the caller's memory where it can.
+    b : ndarray of shape (d,) or (d, k)
+        A copy of the right-hand side.
+
+    Examples
+    --------
+    >>> QuadraticProblem([[4, 1], [1, 3]], [1, 2]).solve().w.round(4)
+    array([0.0909, 0.6364])
+    """
+
+    def __init__(self, A: Any, b: ArrayLike) -> None:
+        operator = as_operator(A)
+        self._system = System(operator, as_vectors(b, "b", operator.shape[0]).copy())
+
+    @classmethod
+    def _of(cls, system: System) -> "QuadraticProblem":
+        problem = cls.__new__(cls)
+        problem._system = system
+        return problem
+
+    @property
+    def A(self) -> Any:
+        return self._system.A.given()
+
+    @property
+    def b(self) -> Array:
+        view = self._system.b.view()
+        view.flags.writeable = False
+        return view
+
+    def objective(self, w: ArrayLike) -> float:
+        """Return ½wᵀAw − bᵀw, summed over columns, for w of b's shape."""
+        return self._measure(self._point(w))[1]
+
+    def gradient(self, w: ArrayLike) -> Array:
+        """Return Aw − b, for w of b's shape."""
+        return -self._system.residual(self._point(w))
+
+    def _point(self, w: ArrayLike) -> Array:
+        point = as_vectors(w, "w", len(self.b))
+        if point.shape != self.b.shape:
+            raise ValueError(f"w must have b's shape, {self.b.shape}, but has {point.shape}.")
+        return point
+
+    def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
+        """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
+        return self._of(System(self._system.A, as_vectors(b, "b", len(self.b)).copy()))
+
+    def solve(
+        self,
+        solver: str | Solver = "auto",
+        *,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        w0: ArrayLike | None = None,
+        callback: Callable[[Array], Any] | None = None,
+        progress: bool = False,
+        check: bool = True,
+    ) -> Solution:
+        """Find the minimiser.
+
+        Parameters
+        ----------
+        solver : {"auto", "cholesky", "cg", "gd"} or Solver
+        tol : float, optional
+            Stop at ‖b − Aw‖ ≤ tol·‖b‖ for every column. By default, stop only when the error in
+            w is as small as the accuracy promise says.
+        max_iter : int, optional
+            The most steps. By default 1,000 + 20d for CG, and otherwise 100,000.
+        w0 : array_like of b's shape, optional
+            A warm start.
+        callback : callable, optional
+            Called with a copy of each iterate.
+        progress : bool
+            Show a progress bar.
+        check : bool
+            If False, return an unconverged solution in place of raising `ConvergenceError`.
+
+        Returns
+        -------
+        Solution
+
+        Raises
+        ------
+        NotPositiveDefiniteError, ConvergenceError, MemoryError
+        """
+        controls = as_controls(self._system.b.shape, tol, max_iter, w0, callback, progress, check)
+        return checked(self._minimise(solver, controls), controls)
+
+    def _minimise(self, solver: Any, controls: Controls) -> Solution:
+        return minimise(self._system, solver, controls)
+
+    def _measure(self, w: Array) -> tuple[float, float]:
+        """Return the relative residual and the objective."""
+        return self._system.reported(w, self._system.residual(w))
+
+    def __repr__(self) -> str:
+        kind = type(self._system.A).__name__
+        return f"<QuadraticProblem: {kind} of order {len(self.b):,}, b of shape {self.b.shape}>"
+
+
+def as_operator(A: Any, name: str = "A") -> Operator:
+    """Check a caller's matrix and wrap it."""
+    if type(A) is not np.ndarray and isinstance(A, Operator):
+        return A
+    A = as_symmetric(A, name)
+    if type(A) is np.ndarray:
+        return DenseOperator(A)
+    return SparseOperator(A) if sparse.issparse(A) else MatrixFreeOperator(A)
+
+
+def solve(A: Any, b: ArrayLike, solver: str | Solver = "auto", **keywords: Any) -> Solution:
+    """Minimise ½wᵀAw − bᵀw in one call.
+
+    Parameters
+    ----------
+    A : array_like, sparse matrix or LinearOperator, of shape (d, d)
+    b : array_like of shape (d,) or (d, k)
+    solver : {"auto", "cholesky", "cg", "gd"} or Solver
+    **keywords
+        Those of `QuadraticProblem.solve`.
+
+    Returns
+    -------
+    Solution
+    """
+    return QuadraticProblem(A, b).solve(solver, **keywords)

@@ -1,0 +1,1 @@
+"""Ridge regression and its relatives, as clients of the core."""

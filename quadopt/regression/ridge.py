@@ -1,0 +1,108 @@
+"""Ridge regression: minimise Σ sᵢ(yᵢ − xᵢ·w − c)² + Σ λⱼwⱼ²."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quadopt.inputs.controls import as_controls
+from quadopt.inputs.regression import as_data, as_penalty
+from quadopt.linalg.least_squares.primal import LeastSquares
+from quadopt.problem import QuadraticProblem
+from quadopt.regression.fit import RidgeFit
+from quadopt.regression.prepare import make_design, penalty_units
+from quadopt.regression.routes import solve_ridge
+from quadopt.solvers.auto import as_solver
+from quadopt.solvers.driver import checked
+from quadopt.solvers.protocol import Solver
+
+
+@np.errstate(all="ignore")  # overflow and NaN are found, and reported, from the results
+def ridge(
+    X: Any,
+    y: ArrayLike,
+    lam: ArrayLike,
+    *,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    standardize: bool = False,
+    solver: str | Solver = "auto",
+    **keywords: Any,
+) -> RidgeFit:
+    """Fit ridge regression: minimise Σ sᵢ(yᵢ − xᵢ·w − c)² + Σ λⱼwⱼ².
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix or data frame, of shape (n, d)
+    y : array_like of shape (n,) or (n, k)
+    lam : float or array_like of shape (d,) or (1, k)
+        The penalty, scikit-learn's ``alpha``: one for all, per feature or per target. Zeros are
+        allowed, and dependent columns then get the minimum-norm fit. A Series is matched to a
+        frame's columns by name.
+    fit_intercept : bool
+        Fit an unpenalised constant c.
+    sample_weight : array_like of shape (n,), optional
+        The weights sᵢ ≥ 0.
+    standardize : bool
+        Penalise each column in units of its (weighted) standard deviation, with divisor n.
+        `coef` stays in the caller's units.
+    solver : {"auto", "cholesky", "cg", "gd"} or Solver
+    **keywords
+        Those of `QuadraticProblem.solve`: tol, max_iter, w0, callback, progress and check.
+
+    Returns
+    -------
+    RidgeFit
+
+    Examples
+    --------
+    >>> ridge([[0], [1], [2]], [1, 3, 5], 2.0, fit_intercept=True).coef.round(6)
+    array([1.])
+    """
+    data = as_data(X, y, sample_weight)
+    d, names = data.table.values.shape[1], data.table.names
+    lam = as_penalty(lam, d, data.y.shape, names)
+    controls = as_controls((d, *data.y.shape[1:]), **keywords)
+    chosen = as_solver(solver)
+    design = make_design(data, bool(fit_intercept), chosen is None or chosen.name == "cholesky")
+    solution, intercept = solve_ridge(
+        design, lam, penalty_units(design, standardize), solver, controls
+    )
+    return RidgeFit(checked(solution, controls).w, intercept, lam, names, solution)
+
+
+@np.errstate(all="ignore")
+def ridge_problem(
+    X: Any,
+    y: ArrayLike,
+    lam: ArrayLike,
+    *,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    standardize: bool = False,
+) -> QuadraticProblem:
+    """Return ridge regression as the quadratic with A = XᵀX + λI and b = Xᵀy.
+
+    A multiplies through X, which must not be changed while the problem is in use, and
+    ``numpy.asarray(problem.A)`` forms it. With an intercept, X and y are centred first.
+
+    Parameters
+    ----------
+    X, y, fit_intercept, sample_weight, standardize
+        As for `ridge`.
+    lam : float or array_like of shape (d,)
+
+    Returns
+    -------
+    QuadraticProblem
+        Of order d, whose minimiser is `ridge`'s ``coef``.
+    """
+    data = as_data(X, y, sample_weight)
+    penalty = as_penalty(lam, data.table.values.shape[1], data.y.shape, data.table.names)
+    if np.ndim(penalty) == 2:
+        if np.ptp(penalty):
+            raise ValueError("lam per target gives each target its own A. Pose one for each.")
+        penalty = float(penalty[0, 0])
+    design = make_design(data, bool(fit_intercept))
+    penalty = penalty * penalty_units(design, standardize)
+    return QuadraticProblem._of(LeastSquares(design, penalty, strict=False))

@@ -1,0 +1,129 @@
+"""Which system a ridge fit solves: the primal, the dual or, failing those, QR."""
+
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from quadopt.errors import NotPositiveDefiniteError
+from quadopt.inputs.controls import Controls
+from quadopt.linalg.least_squares.design import Design, SmallDesign
+from quadopt.linalg.least_squares.dual import DualLeastSquares
+from quadopt.linalg.least_squares.primal import LeastSquares
+from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
+from quadopt.linalg.vectors import norms
+from quadopt.problem import QuadraticProblem
+from quadopt.solution import Solution
+from quadopt.solvers.driver import STALLED
+from quadopt.types import Array
+
+
+def solve_ridge(
+    design: Design, lam: Any, units: Any, solver: Any, controls: Controls
+) -> tuple[Solution, Any]:
+    """Return the solution and the intercept for any shape of `lam`."""
+    if isinstance(lam, float) or lam.ndim == 1:
+        return _solve(design, lam * units, units, solver, controls)
+    values, groups = np.unique(lam, return_inverse=True)
+    if len(values) == 1:
+        return _solve(design, float(values[0]) * units, units, solver, controls)
+    coef = np.zeros(design.cross.shape) if controls.w0 is None else controls.w0.copy()
+    intercept, parts = np.empty(coef.shape[1]), []
+    for group, value in enumerate(values.tolist()):
+        targets = np.flatnonzero(groups == group)
+        own = _for_targets(controls, coef, targets)
+        part, intercept[targets] = _solve(design.select(targets), value * units, units, solver, own)
+        coef[:, targets] = part.w
+        parts.append(part)
+    # The history and reason are those of the penalty that did worst.
+    worst = max(parts, key=lambda part: (not part.converged, part.iterations))
+    solution = replace(
+        worst,
+        w=coef,
+        objective=sum(part.objective for part in parts),
+        residual=max(part.residual for part in parts),
+        seconds=sum(part.seconds for part in parts),
+    )
+    return solution, intercept
+
+
+def _for_targets(controls: Controls, coef: Array, targets: Array) -> Controls:
+    """Narrow the warm start to some targets, and widen their iterates for the callback."""
+    callback = controls.callback
+    if controls.w0 is not None:
+        controls = controls._replace(w0=coef[:, targets])
+    if callback is None:
+        return controls
+
+    def widened(w: Array) -> None:
+        coef[:, targets] = w
+        callback(coef.copy())
+
+    return controls._replace(callback=widened)
+
+
+def _solve(
+    design: Design, penalty: Any, units: Any, solver: Any, controls: Controls
+) -> tuple[Solution, Any]:
+    start = perf_counter()
+    n, d = design.n, design.d
+    free = d * (not penalty) if isinstance(penalty, float) else d - np.count_nonzero(penalty)
+    dual = d >= n and (free == d or 2 * free < n)
+    if free == d and solver == "auto" and isinstance(design, SmallDesign):
+        why = "a small unpenalised problem gets QR, which makes every coefficient accurate"
+    elif design.dense and d > 4 * n and not dual:
+        why = "X is wide with too many unpenalised columns for the dual, so QR was used"
+    elif _underflows(design):
+        why = "Xᵀy underflows, so QR was used"
+    else:
+        try:
+            solution = _by_normal_equations(design, penalty, units, dual, solver, controls)
+            if solution.converged or STALLED not in solution.reason:
+                return solution, design.intercept(solution.w)
+            why = f"{solution.solver} would lose digits to the normal equations, so QR was used"
+        except NotPositiveDefiniteError:
+            why = "the normal equations are singular to working precision, so QR was used"
+    return _by_qr(design, penalty, units, controls, why, start)
+
+
+def _underflows(design: Design) -> bool:
+    tiny = norms(design.cross) < 1e-250
+    if tiny is False or not np.any(tiny):
+        return False
+    return bool(np.any(tiny & (design.target_size > 0) & (design.target_size < 1e-100)))
+
+
+def _by_normal_equations(
+    design: Design, penalty: Any, units: Any, dual: bool, solver: Any, controls: Controls
+) -> Solution:
+    if not dual:
+        return QuadraticProblem._of(LeastSquares(design, penalty, True))._minimise(solver, controls)
+    system = DualLeastSquares(design, penalty, units)
+    if controls.w0 is not None:
+        controls = controls._replace(w0=system.start(controls.w0))
+    solution = QuadraticProblem._of(system)._minimise(solver, controls)
+    solution.reason += "; X is wide, so the dual was solved"
+    return solution
+
+
+def _by_qr(
+    design: Design, penalty: Any, units: Any, controls: Controls, why: str, start: float
+) -> tuple[Solution, Any]:
+    d = design.d
+    # Only the tall route refines against X, so it also takes wide X while d × d is cheap.
+    route = solve_tall if d <= max(2 * design.n, 200) else solve_wide
+    w, intercept = route(design, np.broadcast_to(penalty, d), np.broadcast_to(units, d))
+    if not np.isfinite(w).all():
+        raise ValueError("The coefficients are beyond float64's range. Rescale X or y.")
+    system = LeastSquares(design, penalty, True)
+    residual, objective = last = system.reported(w, system.residual(w))
+    converged = controls.tol is None or residual <= controls.tol
+    if not converged:
+        why += f"; a tol of about {residual:.0e} is attainable, not {controls.tol:g}"
+    if controls.callback is not None:
+        controls.callback(w.copy())
+    seconds = perf_counter() - start
+    return Solution(
+        w, objective, residual, converged, "qr", why, seconds, [(1, 0), last]
+    ), intercept

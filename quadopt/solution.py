@@ -1,0 +1,72 @@
+"""What a solve returns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quadopt.types import Array
+
+
+class History(NamedTuple):
+    """The course of a solve, from step 0.
+
+    Attributes
+    ----------
+    residual, objective : ndarray of shape (iterations + 1,)
+        The first and last entries are recomputed; those between are the solver's running values.
+    """
+
+    residual: Array
+    objective: Array
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Solution:
+    """A minimiser, and how it was found.
+
+    Attributes
+    ----------
+    w : ndarray of shape (d,) or (d, k)
+        The minimiser, in float64.
+    objective : float
+        ½wᵀAw − bᵀw, summed over the columns of b.
+    residual : float
+        ‖b − Aw‖/‖b‖, recomputed, for the worst column.
+    converged : bool
+        False only under ``check=False``, or inside a `ConvergenceError`.
+    solver : str
+        The name of what really ran.
+    reason : str
+        Why it was chosen, any fallback, and why it stopped if it did not converge.
+    seconds : float
+        Wall-clock time of the solve.
+    iterations : int
+        Steps taken. For Cholesky, the first solve and each refinement.
+    history : History
+        The residual and objective at each step.
+    """
+
+    w: Array
+    objective: float
+    residual: float
+    converged: bool
+    solver: str
+    reason: str
+    seconds: float
+    _trace: list[tuple[float, float]]
+
+    @property
+    def iterations(self) -> int:
+        return len(self._trace) - 1
+
+    @property
+    def history(self) -> History:
+        return History(*np.array(self._trace).T)
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "NOT converged"
+        return (
+            f"<Solution of shape {self.w.shape}: {self.solver}, {state}, "
+            f"iterations={self.iterations}, residual={self.residual:.1e}; {self.reason}>"
+        )

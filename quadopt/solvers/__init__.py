@@ -1,0 +1,1 @@
+"""The methods, the automatic choice among them, and the one loop that runs them."""

@@ -1,0 +1,65 @@
+"""From what the caller asked for to the methods to try, in order, each with its reason."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from quadopt.linalg.operators import Operator
+from quadopt.solvers.cg import ConjugateGradient
+from quadopt.solvers.cholesky import Cholesky
+from quadopt.solvers.gd import GradientDescent
+from quadopt.solvers.protocol import Solver
+
+NAMED: dict[str, Solver] = {
+    "cholesky": Cholesky(),
+    "cg": ConjugateGradient(),
+    "gd": GradientDescent(),
+}
+DENSE = "A is dense, so a direct solve is fastest"
+ASKED = "as requested"
+
+
+class Attempt(NamedTuple):
+    """One method to try."""
+
+    solver: Solver
+    reason: str
+    last: bool = True  # otherwise its failure only passes the work on
+    # Given the residual and objective so far, says at which step to ask again, or 0 to give up.
+    watch: Callable[[list[tuple[float, float]]], int] | None = None
+
+
+def as_solver(solver: Any) -> Solver | None:
+    """Return the solver meant, or None for the automatic choice."""
+    if isinstance(solver, str):
+        if solver != "auto" and solver not in NAMED:
+            raise ValueError(f"solver must be one of {['auto', *NAMED]}, but is {solver!r}.")
+        return NAMED.get(solver)
+    if isinstance(solver, type):
+        raise TypeError(f"solver must be an instance: write {solver.__name__}().")
+    if not all(hasattr(solver, part) for part in ("name", "prepare", "steps")):
+        raise TypeError(
+            f"solver must be a name, or have name, prepare and steps (see quadopt.Solver), "
+            f"but is {solver!r}."
+        )
+    return solver
+
+
+def attempts(solver: Solver | None, A: Operator, columns: int) -> Iterator[Attempt]:
+    """Yield the methods to try until one succeeds."""
+    if isinstance(solver, Cholesky):
+        yield from _direct(solver.precision, A, columns, ASKED)
+    elif solver is not None:
+        yield Attempt(solver, ASKED)
+    elif A.dense:
+        yield from _direct("auto", A, columns, DENSE)
+    else:
+        yield Attempt(NAMED["cg"], "A is not dense, so only its products are used")
+
+
+def _direct(precision: str, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
+    has_double = False in A.cache
+    if precision == "mixed" or (precision == "auto" and not has_double and A.single_pays(columns)):
+        yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", last=False)
+        A.cache.pop(True, None)
+        reason += "; float32 was not accurate enough, so the factor is float64"
+    yield Attempt(Cholesky("double"), reason)

@@ -1,0 +1,236 @@
+"""The one loop: it owns the budget, the history and the verdict."""
+
+from math import inf, isfinite
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
+from quadopt.inputs.controls import DEFAULTS, Controls
+from quadopt.linalg.dense import Factor
+from quadopt.linalg.system import System
+from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
+from quadopt.linalg.workspace import Workspace
+from quadopt.solution import Solution
+from quadopt.solvers.auto import ASKED, DENSE, Attempt, as_solver, attempts
+from quadopt.solvers.protocol import Diverged
+from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
+from quadopt.types import Array
+
+STALLED = "rounding stopped all progress"
+_ONE_SHOT_UP_TO = 200  # the order below which the loop's bookkeeping shows in the time
+
+
+def minimise(system: System, solver: Any, controls: Controls) -> Solution:
+    """Solve a system. A failure is returned unconverged; see `checked`."""
+    start = perf_counter()
+    A = system.A
+    small = controls is DEFAULTS and A.dense and A.shape[0] <= _ONE_SHOT_UP_TO
+    if small and (solver == "auto" or solver == "cholesky"):
+        factor = A.factor()
+        w = factor.solve(system.b)
+        r = system.residual(w)
+        if system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
+            residual, objective = last = system.reported(w, r)
+            return Solution(
+                system.answer(w), objective, residual, True, "cholesky",
+                DENSE if solver == "auto" else ASKED, perf_counter() - start, [(1.0, 0.0), last],
+            )  # fmt: skip
+    with np.errstate(all="ignore"), Descent(system, controls) as descent:
+        for attempt in attempts(as_solver(solver), A, system.b[0].size):
+            try:
+                failure = descent.attempt(attempt)
+            except NotPositiveDefiniteError:
+                if attempt.last:
+                    raise
+                continue
+            if failure is None or descent.spent(attempt):
+                break
+        residual, objective = system.reported(descent.w, descent.r)
+        answer = system.answer(descent.w)
+    reason = attempt.reason if failure is None else f"{attempt.reason}; {failure}"
+    return Solution(
+        answer, objective, residual, failure is None, attempt.solver.name, reason,
+        perf_counter() - start, descent.trace,
+    )  # fmt: skip
+
+
+def checked(solution: Solution, controls: Controls) -> Solution:
+    """Return the solution, or raise if it failed and the caller wants that checked."""
+    if solution.converged or not controls.check:
+        return solution
+    raise ConvergenceError(
+        f"{solution.solver} did not converge ({solution.reason}). The best iterate, at relative "
+        f"residual {solution.residual:.1e}, is this error's .solution.",
+        solution,
+    )
+
+
+class Descent:
+    """The state of one solve. Each run of a solver corrects w from its recomputed residual."""
+
+    def __init__(self, system: System, controls: Controls) -> None:
+        self.system = system
+        self.controls = controls
+        self.trace: list[tuple[float, float]] = [(0.0, 0.0)]
+        if controls.w0 is None:
+            self._stand(np.zeros(system.b.shape), system.b)
+        else:
+            w = controls.w0 * (system.size != 0)  # where b is zero, so is the answer
+            self._stand(w, system.residual(w))
+        self.bar = progress_bar(controls.progress, "step")
+        self.watched = controls.progress or controls.callback is not None
+
+    def __enter__(self) -> "Descent":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def _stand(self, w: Array, r: Array) -> None:
+        self.w, self.r = w, r
+        self.trace[-1] = self.system.relative_residual(r), self.system.objective(w, r)
+
+    def _budget(self, attempt: Attempt) -> int:
+        if self.controls.max_iter is not None:
+            return self.controls.max_iter
+        return 1000 + 20 * len(self.w) if attempt.solver.name == "cg" else 100_000
+
+    def spent(self, attempt: Attempt) -> bool:
+        """Say whether the caller's own limit on steps is used up."""
+        return self.controls.max_iter is not None and len(self.trace) > self._budget(attempt)
+
+    def attempt(self, attempt: Attempt) -> str | None:
+        """Run one method. Return None on success, or else why it stopped."""
+        A, solver = self.system.A, attempt.solver
+        known = list(A.cache.values())
+        prepared = solver.prepare(A)
+        factor = prepared if isinstance(prepared, Factor) else None
+        rule = Rule(self.system, self.controls.tol, factor)
+        budget = self._budget(attempt)
+        excess, previous = rule.excess(self.w, self.r), inf
+        while excess > 1:
+            if len(self.trace) > budget:
+                return (
+                    f"it reached max_iter={budget}. Raise max_iter, loosen tol, precondition it "
+                    'or use solver="cholesky"'
+                )
+            before = self.w, self.r
+            try:
+                stopped = self._run(attempt, prepared, rule, excess, previous < inf)
+            except Diverged as error:
+                return str(error)
+            excess = rule.excess(self.w, self.r)
+            if excess > 1 and stopped:
+                return stopped
+            if excess > max(1, previous / 2) or excess == inf:
+                if len(self.trace) > budget:
+                    continue
+                if excess > previous:
+                    self._stand(*before)
+                if any(factor is item for item in known):  # A may have been changed in place
+                    A.cache.clear()
+                    return self.attempt(attempt)
+                return None if rule.excess(self.w, self.r, final=True) <= 1 else self._stalled()
+            previous = excess
+        return None
+
+    def _stalled(self) -> str:
+        if self.controls.tol is None:
+            return f"{STALLED}: A is too ill-conditioned for this solver, or out of float64's range"
+        residual = self.system.reported(self.w, self.r)[0]
+        return f"{STALLED}: a tol of about {residual:.0e} is attainable, not {self.controls.tol:g}"
+
+    def _run(
+        self, attempt: Attempt, prepared: Any, rule: Rule, excess: float, again: bool
+    ) -> str | None:
+        """Follow a solver until its correction seems good enough. Say why, if it gave up."""
+        system, trace, start = self.system, self.trace, self.w
+        b, unit = self.r, norms(self.r)
+        if np.any((unit > 1e20) | ((unit < 1e-20) & (unit > 0))):
+            unit = power_of_two(unit)  # so that the solver's squares stay in range
+            b = b / unit
+        else:
+            unit = 1.0
+        b.flags.writeable = False
+        budget, size = self._budget(attempt), system.size / unit
+        # Judging costs a few steps, so it waits until the residual has fallen far enough.
+        margin = 4 if again else 1
+        eager = 1 if rule.tol is not None else 2
+        look_below = trace[-1][0] / min(margin * excess, 1e6)
+        noise = 1e-18 * trace[-1][0] if rule.tol is not None else -1.0
+        look_at = len(trace) + 50
+        watch_at = attempt.watch(trace) if attempt.watch else inf
+        space = None
+        try:
+            steps = attempt.solver.steps(system.A, prepared, b)
+            direct = isinstance(prepared, Factor) and isinstance(steps, list)
+            for step in steps:
+                if isinstance(step, Workspace):
+                    space = step
+                    residual = worst_ratio(space.rr**0.5, size)
+                    trace.append((residual, trace[-1][1] - total(space.gain * unit * unit)))
+                    if self.watched:
+                        self._announce(start + unit * space.w)
+                else:
+                    residual = self._take(start + unit * _as_step(step, b))
+                if not isfinite(residual):
+                    raise Diverged("it diverged to values that are not finite")
+                if len(trace) > budget or residual < noise or direct:
+                    break
+                if attempt.watch and len(trace) > watch_at:
+                    watch_at = attempt.watch(trace)
+                    if not watch_at:
+                        return "a factor would be faster"
+                if residual <= look_below or len(trace) >= look_at:
+                    if space is None:
+                        excess = rule.excess(self.w, self.r)
+                    else:
+                        excess = margin * rule.running_excess(
+                            start + unit * space.w, unit * space.r
+                        )
+                    if excess <= 1:
+                        break
+                    look_below = residual / min(eager * excess, 1e6)
+                    look_at = 2 * len(trace) + 50
+        finally:
+            if space is not None and np.isfinite(space.w).all():
+                w = start + unit * space.w
+                self._stand(w, system.residual(w))
+        return None
+
+    def _take(self, w: Array) -> float:
+        """Record an iterate that comes without a residual, and keep it unless it is worse."""
+        system = self.system
+        r = system.residual(w)
+        self.trace.append((system.relative_residual(r), system.objective(w, r)))
+        if self.watched:
+            self._announce(w.copy())
+        best = system.objective(self.w, self.r)
+        if isfinite(self.trace[-1][0]) and not self.trace[-1][1] > best + 1e-3 * abs(best):
+            self.w, self.r = w, r
+        return self.trace[-1][0]
+
+    def _announce(self, w: Array) -> None:
+        if self.controls.callback is not None:
+            self.controls.callback(self.system.answer(w))
+        if self.bar is not None:
+            self.bar.set_postfix_str(f"residual {self.trace[-1][0]:.1e}", refresh=False)
+            self.bar.update()
+
+
+def _as_step(step: Any, b: Array) -> Array:
+    if np.shape(step) != b.shape:
+        raise ValueError(f"A solver's steps must yield arrays of b's shape, {b.shape}.")
+    return np.asarray(step, dtype=np.float64)
+
+
+def progress_bar(wanted: bool, unit: str, count: int | None = None) -> Any:
+    """Return a bar on standard error, or None."""
+    if not wanted:
+        return None
+    from tqdm.auto import tqdm  # slow to import
+
+    return tqdm(total=count, unit=unit, desc="quadopt")

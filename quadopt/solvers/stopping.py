@@ -1,0 +1,66 @@
+"""The one stopping rule."""
+
+from functools import cached_property
+from math import inf, sqrt
+
+from quadopt.linalg.dense import Factor
+from quadopt.linalg.system import System
+from quadopt.linalg.vectors import worst_ratio
+from quadopt.types import Array
+
+# The promised floors are 1e-11 and 1e-8. An estimate keeps a margin; a proven bound needs none.
+DIRECT_ESTIMATE = 2e-12
+ITERATIVE_ESTIMATE = 2e-9
+ITERATIVE_BOUND = 1e-8
+# Up to this order, a factor to judge an iterative answer costs no more than the iteration did.
+JUDGE_UP_TO = 2000
+
+
+class Rule:
+    """Measures a candidate's excess: how many times too wrong it is. At most 1 passes."""
+
+    def __init__(self, system: System, tol: float | None, factor: Factor | None) -> None:
+        self.system = system
+        self.tol = tol
+        self.factor = factor
+        self.floor = DIRECT_ESTIMATE
+        self.slack = 4 + sqrt(system.A.terms)  # the rounding of the residual itself
+
+    @cached_property
+    def scale(self) -> Array:
+        return self.system.A.scale()
+
+    def excess(self, w: Array, r: Array, final: bool = False) -> float:
+        """Judge a recomputed residual. `final` says that refinement has reached its noise."""
+        system, factor = self.system, self.factor
+        if self.tol is not None:
+            return worst_ratio(system.reported(w, r)[0], self.tol)
+        if not w.any():
+            return inf if r.any() else 0.0
+        if factor is None:
+            bound = system.error_bound(w, r) / ITERATIVE_BOUND
+            if bound <= 1:
+                return bound
+            backward = self._backward(w, r)
+            if backward > 1 or not system.strict or len(w) > JUDGE_UP_TO:
+                return min(bound, backward)
+            self.factor, self.floor = system.A.factor(), ITERATIVE_ESTIMATE
+            return self.excess(w, r)
+        # An exact factor's first answer is LAPACK's own, and needs only a small backward error.
+        backward_serves = not system.strict and (final or (factor.exact and not system.refines))
+        if backward_serves and not system.A.dense and (backward := self._backward(w, r)) <= 1:
+            return backward  # for sparse A, the cheaper test
+        estimate = system.estimated_error(w, r, factor) / self.floor
+        return min(estimate, self._backward(w, r)) if backward_serves and estimate > 1 else estimate
+
+    def running_excess(self, w: Array, r: Array) -> float:
+        """Judge a running residual, which has no rounding of its own to allow for."""
+        if self.tol is not None:
+            return self.excess(w, r)
+        if self.factor is not None:
+            return 2 * self.system.estimated_error(w, r, self.factor) / self.floor
+        bound = 2 * self.system.error_bound(w, r) / ITERATIVE_BOUND
+        return bound if bound <= 1 else min(bound, 4 * self.slack * self._backward(w, r))
+
+    def _backward(self, w: Array, r: Array) -> float:
+        return self.system.backward_error(w, r, self.scale) / self.slack
