@@ -13,7 +13,7 @@ from quadopt.types import Array
 # The largest |Aᵢⱼ − Aⱼᵢ| / √(AᵢᵢAⱼⱼ) that counts as rounding. It admits float32 products and
 # inverses of condition up to about 1e11.
 ASYMMETRY = 1e-5
-_TILE = 192  # a tile and its mirror image stay in cache
+_TILE = 128  # a tile and its mirror image stay in cache
 
 
 def as_symmetric(A: Any, name: str = "A") -> Any:
@@ -55,12 +55,8 @@ def _tiles(order: int) -> list[tuple[slice, slice]]:
 
 def _mirrored(A: Array) -> bool:
     """Say whether A is finite and exactly symmetric."""
-    with np.errstate(all="ignore"):
-        for rows, columns in _tiles(len(A)):
-            tile = A[columns, rows].copy()  # read along rows; transpose once in cache
-            if np.subtract(A[rows, columns], tile.T).any():  # ∞ − ∞ is NaN, which is not zero
-                return False
-    return True
+    with np.errstate(all="ignore"):  # ∞ − ∞ is NaN, which is not zero
+        return not any((A[i, j] - A[j, i].T).any() for i, j in _tiles(len(A)))
 
 
 def _symmetric_part(A: Array, name: str, tolerance: float) -> Array:
@@ -70,7 +66,7 @@ def _symmetric_part(A: Array, name: str, tolerance: float) -> Array:
     out = np.empty(A.shape)
     with np.errstate(all="ignore"):
         for rows, columns in _tiles(len(A)):
-            upper, lower = A[rows, columns], A[columns, rows].copy().T
+            upper, lower = A[rows, columns], A[columns, rows].T
             gap = upper - lower
             near = np.abs(gap) <= (tolerance * scale[rows, None]) * scale[columns]
             if not near.all():

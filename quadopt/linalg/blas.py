@@ -29,9 +29,9 @@ def _routine(name: str, arguments: int) -> Any:
 
 
 def add_gram(out: Array, block: Array) -> None:
-    """Add blockᵀ·block to the lower triangle of F-ordered `out`, releasing the GIL.
+    """Add blockᵀ·block to the lower triangle of `out`, releasing the GIL.
 
-    `block` is contiguous in either order, and has `out`'s dtype.
+    Both are contiguous, in either order, and of one dtype.
     """
     rows, order = block.shape
     by_row = block.flags.c_contiguous
@@ -39,8 +39,8 @@ def add_gram(out: Array, block: Array) -> None:
     one = ctypes.byref(ctypes.c_float(1) if single else ctypes.c_double(1))
     n, k = ctypes.byref(ctypes.c_int(order)), ctypes.byref(ctypes.c_int(rows))
     _routine("ssyrk" if single else "dsyrk", 10)(
-        b"L", b"N" if by_row else b"T", n, k, one, block.ctypes.data, n if by_row else k,
-        one, out.ctypes.data, n,
+        b"L" if out.flags.f_contiguous else b"U", b"N" if by_row else b"T", n, k,
+        one, block.ctypes.data, n if by_row else k, one, out.ctypes.data, n,
     )  # fmt: skip
 
 

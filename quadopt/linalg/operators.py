@@ -33,6 +33,7 @@ class Operator(ABC):
 
     dtype = np.dtype(np.float64)
     dense = False  # whether a dense factor is the natural method
+    small = False  # whether a solve is so quick that the loop's bookkeeping would show
     terms: int  # how many products are summed into one entry of A @ x
 
     def __init__(self, order: int) -> None:
@@ -108,6 +109,7 @@ class DenseOperator(Operator):
         self.matrix = matrix
         self.shape = matrix.shape
         self.terms = len(matrix)
+        self.small = self.terms <= 200
         self.cache = {}
 
     def __matmul__(self, x: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.controls import Controls
-from quadopt.linalg.least_squares.design import Design, SmallDesign
+from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.dual import DualLeastSquares
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
@@ -70,7 +70,7 @@ def _solve(
     n, d = design.n, design.d
     free = d * (not penalty) if isinstance(penalty, float) else d - np.count_nonzero(penalty)
     dual = d >= n and (free == d or 2 * free < n)
-    if free == d and solver == "auto" and isinstance(design, SmallDesign):
+    if free == d and solver == "auto" and design.small:
         why = "a small unpenalised problem gets QR, which makes every coefficient accurate"
     elif design.dense and d > 4 * n and not dual:
         why = "X is wide with too many unpenalised columns for the dual, so QR was used"

@@ -19,15 +19,13 @@ from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
 from quadopt.types import Array
 
 STALLED = "rounding stopped all progress"
-_ONE_SHOT_UP_TO = 200  # the order below which the loop's bookkeeping shows in the time
 
 
 def minimise(system: System, solver: Any, controls: Controls) -> Solution:
     """Solve a system. A failure is returned unconverged; see `checked`."""
     start = perf_counter()
     A = system.A
-    small = controls is DEFAULTS and A.dense and A.shape[0] <= _ONE_SHOT_UP_TO
-    if small and (solver == "auto" or solver == "cholesky"):
+    if A.small and controls is DEFAULTS and (solver == "auto" or solver == "cholesky"):
         factor = A.factor()
         w = factor.solve(system.b)
         r = system.residual(w)

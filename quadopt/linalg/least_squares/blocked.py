@@ -1,4 +1,7 @@
-"""A large dense X, read in cache-sized blocks on every core and never copied whole."""
+"""A large dense X, read in cache-sized blocks on every core and never copied whole.
+
+Products are written with `dot`, since `@` keeps the GIL when its result is short.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -72,10 +75,11 @@ class BlockedDesign(Design):
     def _scan(self, single: bool | None) -> None:
         """One pass for the means, ZᵀT, the diagonal and, unless `single` is None, ZᵀZ."""
         d, weights = self.d, self.weights
+        order: Any = "C" if d < 400 else "F"  # OpenBLAS fills small triangles faster this way up
 
         def work(blocks: Blocks) -> tuple[Any, ...]:
             sums, y_sum, cross, squares = np.zeros(d), 0.0, 0.0, np.zeros(d)
-            lower = np.zeros((d, d) if single is not None else 0, _DTYPE[bool(single)], "F")
+            lower = np.zeros((d, d) if single is not None else 0, _DTYPE[bool(single)], order)
             ones = None
             for rows, block in blocks:
                 ones = np.ones(len(block)) if ones is None else ones[: len(block)]
@@ -135,12 +139,12 @@ class BlockedDesign(Design):
         def work(blocks: Blocks) -> tuple[Any, Any]:
             out, sums = 0.0, 0.0
             for rows, block in blocks:
-                t = constant - block @ w
+                t = constant - block.dot(w)
                 if fit:
                     t += self.y[rows] - self.y_shift
                 if self.weights is not None:
                     t = scaled(self.weights[rows], t)
-                out += block.T @ t
+                out += block.T.dot(t)
                 sums += t.sum(axis=0)
             return out, sums
 
@@ -152,7 +156,7 @@ class BlockedDesign(Design):
 
         def work(blocks: Blocks) -> None:
             for rows, block in blocks:
-                out[rows] = block @ w
+                out[rows] = block.dot(w)
 
         self._over(work, not self.near_zero, self._least_rows(w))
         out -= np.einsum("i,i...", self._implicit(), w)
@@ -161,26 +165,29 @@ class BlockedDesign(Design):
     def transposed(self, v: Array) -> Array:
         v = self.weighted(v)
         parts = self._over(
-            lambda blocks: _summed(block.T @ v[rows] for rows, block in blocks),
+            lambda blocks: _summed(block.T.dot(v[rows]) for rows, block in blocks),
             not self.near_zero,
             self._least_rows(v),
         )
         return _summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
 
     def row_gram(self, scale: Array, single: bool) -> Array:
-        n = self.n
-        uniform = bool(np.all(scale == 1))
+        n, step = self.n, max(768, 2**17 // self.n)
+        plain = self.weights is None and bool(np.all(scale == 1))
 
         def work(slices: Iterator[slice]) -> Array:
             lower = np.zeros((n, n), _DTYPE[single], "F")
             for columns in slices:
-                panel = self.part(columns=columns)
-                if not uniform:
+                raw = self.raw(columns=columns)
+                panel = np.empty_like(raw, lower.dtype if plain else np.float64)
+                np.subtract(raw, self.shift[columns], out=panel, casting="same_kind")
+                if not plain:
                     panel *= scale[columns]
-                add_gram(lower, panel.astype(lower.dtype, copy=False).T)
+                    panel = self.weighted(panel).astype(lower.dtype, copy=False)
+                add_gram(lower, panel.T)
             return lower
 
-        return _summed(over_blocks(work, self.d, max(384, 2**17 // n), max(2, self.d // (10 * n))))
+        return _summed(over_blocks(work, self.d, step, max(2, self.d // (10 * n))))
 
 
 _DTYPE = {True: np.float32, False: np.float64}

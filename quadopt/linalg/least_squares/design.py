@@ -30,6 +30,7 @@ class Design(ABC):
     """
 
     dense = True
+    small = False
     cross: Array
     shift: Any = 0.0
     offset: Any = 0.0
@@ -65,7 +66,10 @@ class Design(ABC):
 
     @abstractmethod
     def row_gram(self, scale: Array, single: bool) -> Array:
-        """Return the lower triangle of Z·diag(scale²)·Zᵀ, F-ordered."""
+        """Return the lower triangle of Z·diag(scale²)·Zᵀ, F-ordered.
+
+        The offset may be left in Z, since the dual projects the intercept out anyway.
+        """
 
     def row_squares(self, scale: Array) -> Array:
         """Return the diagonal of `row_gram`."""
@@ -132,6 +136,7 @@ def _pick(values: Any, index: Any) -> Any:
 class SmallDesign(Design):
     """Z and T held whole, because they are no larger than a few blocks."""
 
+    small = True
     Z: Array
     T: Array
 

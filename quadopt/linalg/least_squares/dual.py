@@ -4,6 +4,7 @@ With Λ = μP, w = P⁻¹Zᵀα where (Z P⁻¹Zᵀ + μI)α = T. The intercept 
 span a subspace Q that the fit matches exactly, so α is orthogonal to it.
 """
 
+from contextlib import nullcontext
 from functools import cached_property
 from math import inf, sqrt
 from typing import Any
@@ -17,6 +18,7 @@ from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.primal import ProductOperator, bounded_error
 from quadopt.linalg.least_squares.qr import minimum_norm
 from quadopt.linalg.system import System, relative_size
+from quadopt.linalg.threads import serial_blas
 from quadopt.linalg.vectors import dots, norms, quotient, scaled, total, worst_ratio
 from quadopt.types import EPS, Array
 
@@ -69,9 +71,10 @@ class DualOperator(ProductOperator):
         lower, Q = self.design.row_gram(np.sqrt(self.inverse), single), self.Q
         if Q.size:
             symm, syr2k = get_blas_funcs(("symm", "syr2k"), (lower,))
-            KQ = symm(1.0, lower, Q, lower=1)
-            half = 0.5 * Q @ (Q.T @ KQ + self.typical * np.eye(Q.shape[1])) - KQ
-            lower = syr2k(1.0, Q, half, 1.0, lower, lower=1, overwrite_c=1)
+            with nullcontext() if self.small else serial_blas():
+                KQ = symm(1.0, lower, Q, lower=1)
+                half = 0.5 * Q @ (Q.T @ KQ + self.typical * np.eye(Q.shape[1])) - KQ
+                lower = syr2k(1.0, Q, half, 1.0, lower, lower=1, overwrite_c=1)
         lower.ravel("F")[:: len(lower) + 1] += self.mu
         return lower
 
@@ -118,7 +121,12 @@ class DualLeastSquares(System):
         return worst_ratio(norms(r), norms(design.cross)), objective
 
     def estimated_error(self, w: Array, r: Array, factor: Factor) -> float:
-        change = self.A.lift(factor.correction(r))
+        step = factor.correction(r)
+        # The error in the fit's own energy costs no pass over X, and settles the early steps.
+        energy = sqrt(worst_ratio(abs(dots(step, r)), abs(dots(w, self.b))))
+        if 1e-9 < energy < inf:
+            return energy
+        change = self.A.lift(step)
         return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))
 
     def error_bound(self, w: Array, r: Array) -> float:

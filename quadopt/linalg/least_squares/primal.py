@@ -1,5 +1,6 @@
 """ZᵀZ + Λ as an operator, with a residual that keeps the digits its stored matrix loses."""
 
+from contextlib import nullcontext
 from copy import copy
 from math import inf, sqrt
 from typing import Any, Self
@@ -12,6 +13,7 @@ from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.system import System
+from quadopt.linalg.threads import serial_blas
 from quadopt.linalg.vectors import norms, scaled, worst_ratio
 from quadopt.types import EPS, Array
 
@@ -28,6 +30,7 @@ class ProductOperator(Operator):
         Operator.__init__(self, order)
         self.design = design
         self.dense = design.dense
+        self.small = design.small
         self.depth = depth  # the length of the sums in each entry
 
     def lower(self, single: bool) -> Array:
@@ -44,11 +47,13 @@ class ProductOperator(Operator):
         self._require_dense(2)
         lower = self.lower(single)
         roundings = self.depth // 256  # BLAS sums a few hundred terms between roundings
-        if not single:
+        if self.small and not single:
             return DenseFactor(lower, True, roundings)
-        if not lower.diagonal().min() > 1e-25:
+        if single and not lower.diagonal().min() > 1e-25:
             raise not_positive_definite("its float32 product underflowed")
-        return SingleFactor(lower, roundings)
+        # BLAS threads spin for a while after use, which would slow the passes over X that follow.
+        with serial_blas() if len(lower) <= 2500 else nullcontext():
+            return SingleFactor(lower, roundings) if single else DenseFactor(lower, True, roundings)
 
     def magnitudes(self, u: Array) -> Array:
         # Products go through Z, where each entry rounds like the lengths of two of its columns.
