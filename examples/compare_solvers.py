@@ -24,7 +24,12 @@ def plot_paths(ax):
     xs, ys = np.linspace(-2.2, 2.2, 80), np.linspace(-2, 3, 80)
     heights = [[problem.objective([x, y]) for x in xs] for y in ys]
     ax.contour(
-        xs, ys, heights, problem.solve().objective + np.linspace(0.2, 5, 14) ** 2, colors="0.85"
+        xs,
+        ys,
+        heights,
+        problem.solve().objective + np.linspace(0.2, 5, 14) ** 2,
+        colors="0.85",
+        linestyles="solid",
     )
     for label, solver in ITERATIVE.items():
         path = [np.array([-1.2, 2.6])]

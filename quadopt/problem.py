@@ -80,6 +80,18 @@ class QuadraticProblem:
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
         return self._of(System(self._system.A, as_vectors(b, "b", len(self.b)).copy()))
 
+    def with_matrix(self, A: Any) -> "QuadraticProblem":
+        """Return the problem for another A of shape (d, d), with the same b.
+
+        A sparse A with an unchanged pattern reuses the ordering and analysis.
+        """
+        old, new = self._system.A, as_operator(A)
+        if new.shape != old.shape:
+            raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
+        if isinstance(old, SparseOperator) and isinstance(new, SparseOperator):
+            new.known = old.known
+        return self._of(System(new, self._system.b))
+
     def solve(
         self,
         solver: str | Solver = "auto",

@@ -100,3 +100,13 @@ def cvxpy_minimum(A, b, lower=None, upper=None):
         solver="CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12
     )
     return w.value
+
+
+def zipf(rng, n, d, per_row=40):
+    """Word counts: each row draws its columns with probability 1/rank."""
+    chances = 1 / np.arange(1, d + 1)
+    columns = rng.choice(d, n * per_row, p=chances / chances.sum()).astype(np.int32)
+    pointers = per_row * np.arange(n + 1, dtype=np.int32)
+    X = sparse.csr_array((np.ones(len(columns)), columns, pointers), shape=(n, d))
+    X.sum_duplicates()
+    return X, X @ rng.standard_normal(d) + rng.standard_normal(n)

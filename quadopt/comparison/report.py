@@ -105,5 +105,6 @@ class Report:
         ax.set(xlabel="step", ylabel="‖b − Aw‖ / ‖b‖", yscale="log")
         if max((row.iterations or 0 for row in self.rows), default=0) > 200:
             ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+        ax.set_xlim(left=0)
         legend(ax, lines, labels)
         return ax

@@ -25,6 +25,9 @@ def as_csr(matrix: Any, name: str) -> Any:
         # A new object also forgets the cached flags, which go stale when indices are edited.
         parts = data, np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
         csr = getattr(sparse, f"{matrix.format}_array")(parts, shape=matrix.shape).tocsr()
+    if max(csr.nnz, *csr.shape) >= 2**31:
+        raise ValueError(f"{name} has {csr.nnz:,} entries and shape {csr.shape}; the limit is 2³¹.")
+    csr.indices, csr.indptr = (a.astype(np.int32, copy=False) for a in (csr.indices, csr.indptr))
     if not csr.has_canonical_format:
         csr = csr.copy()
         csr.sum_duplicates()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -72,6 +73,17 @@ class Operator(ABC):
         """Return |A| @ u, or an estimate: the size of what rounds in a product."""
         signs = np.random.default_rng(2).standard_normal((6, len(u)))
         return np.max([np.abs(self @ scaled(row, u)) for row in signs], axis=0)
+
+    def step_cost(self) -> float:
+        """Return the cost of one CG step, in operations of a sparse product."""
+        return 1.0
+
+    def factor_cost(self, effort: int) -> float:
+        """Return what a factor would still cost, in the same units; infinite if there is none.
+
+        At `effort` 0 this is a lower bound, at 1 a quick guess, and at 2 the result of ordering.
+        """
+        return inf
 
     def single_pays(self, columns: int) -> bool:
         """Say whether to try a float32 factor for this many right-hand sides."""

@@ -60,7 +60,7 @@ class System:
         typical = np.minimum(norms(w), np.multiply.outer(1 / scale, norms(scaled(scale, w))))
         rounding = EPS * self.A.magnitudes(np.maximum(size, typical / sqrt(len(w))))
         # A huge w has a small backward error in a singular system too; its curvature tells.
-        if np.any(dots(w, self.b - r) < dots(size, rounding) / 4):
+        if np.any(dots(w, self.b - r) < 2 * dots(size, rounding)):
             raise not_positive_definite("it is singular to working precision along the iterate")
         return worst_ratio(np.abs(r), rounding + EPS * np.abs(self.b))
 

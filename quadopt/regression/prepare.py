@@ -4,12 +4,14 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.inputs.regression import Data
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.blocked import BlockedDesign
 from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.primal import single_pays
+from quadopt.linalg.least_squares.sparse import SparseDesign
 
 SMALL = 2**18  # entries of X; up to here, one centred copy is no larger than a block
 
@@ -17,6 +19,8 @@ SMALL = 2**18  # entries of X; up to here, one centred copy is no larger than a 
 def make_design(data: Data, centre: bool, direct: bool = False, exact: bool = False) -> Design:
     """Pick the form that suits X. `direct` foresees ZᵀZ; `exact` forbids float32 for it."""
     n, d = data.table.values.shape
+    if sparse.issparse(data.table.values):
+        return SparseDesign(data, centre)
     if n * d <= SMALL:
         design = SmallDesign(data, centre)
         if not isfinite(design.cross.sum()):

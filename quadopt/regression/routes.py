@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.controls import Controls
@@ -15,6 +16,7 @@ from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
 from quadopt.linalg.vectors import norms
 from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution
+from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.driver import STALLED
 from quadopt.types import Array
 
@@ -97,6 +99,13 @@ def _underflows(design: Design) -> bool:
 def _by_normal_equations(
     design: Design, penalty: Any, units: Any, dual: bool, solver: Any, controls: Controls
 ) -> Solution:
+    if not design.dense and solver == "auto" and not np.all(penalty):
+        # Jacobi would change which minimiser CG finds, so the minimum-norm fit needs care.
+        weights = np.broadcast_to(np.where(units > 0, units, 1.0), design.d)
+        plain = ConjugateGradient(None if dual else sparse.diags_array(1 / weights))
+        solver = (
+            "cholesky" if min(design.n, design.d) <= 5000 else solver if np.any(penalty) else plain
+        )
     if not dual:
         return QuadraticProblem._of(LeastSquares(design, penalty, True))._minimise(solver, controls)
     system = DualLeastSquares(design, penalty, units)

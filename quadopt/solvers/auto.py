@@ -1,13 +1,15 @@
 """From what the caller asked for to the methods to try, in order, each with its reason."""
 
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import Any, NamedTuple
 
-from quadopt.linalg.operators import Operator
+from quadopt.linalg.operators import MatrixFreeOperator, Operator
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
 from quadopt.solvers.protocol import Solver
+from quadopt.solvers.race import Race
 
 NAMED: dict[str, Solver] = {
     "cholesky": Cholesky(),
@@ -15,6 +17,7 @@ NAMED: dict[str, Solver] = {
     "gd": GradientDescent(),
 }
 DENSE = "A is dense, so a direct solve is fastest"
+CHEAP = "a factor costs less than a few CG steps"
 ASKED = "as requested"
 
 
@@ -23,7 +26,7 @@ class Attempt(NamedTuple):
 
     solver: Solver
     reason: str
-    last: bool = True  # otherwise its failure only passes the work on
+    rough: bool = False  # whether it may find A indefinite when A is not
     # Given the residual and objective so far, says at which step to ask again, or 0 to give up.
     watch: Callable[[list[tuple[float, float]]], int] | None = None
 
@@ -44,7 +47,9 @@ def as_solver(solver: Any) -> Solver | None:
     return solver
 
 
-def attempts(solver: Solver | None, A: Operator, columns: int) -> Iterator[Attempt]:
+def attempts(
+    solver: Solver | None, A: Operator, columns: int, tol: float | None
+) -> Iterator[Attempt]:
     """Yield the methods to try until one succeeds."""
     if isinstance(solver, Cholesky):
         yield from _direct(solver.precision, A, columns, ASKED)
@@ -52,14 +57,25 @@ def attempts(solver: Solver | None, A: Operator, columns: int) -> Iterator[Attem
         yield Attempt(solver, ASKED)
     elif A.dense:
         yield from _direct("auto", A, columns, DENSE)
+    elif isinstance(A, MatrixFreeOperator):
+        yield Attempt(NAMED["cg"], "A is matrix-free, so only its products can be used")
+    elif False in A.cache:
+        yield Attempt(Cholesky("double"), "A's factor is already known")
     else:
-        yield Attempt(NAMED["cg"], "A is not dense, so only its products are used")
+        race = Race(A, columns, tol)
+        if race.factor_is_cheap():
+            yield Attempt(Cholesky("double"), CHEAP)
+            return
+        yield Attempt(NAMED["cg"], "CG's progress made it cheaper than a factor", watch=race.watch)
+        if A.factor_cost(2) < inf:
+            yield Attempt(Cholesky("double"), "CG's progress made a factor the cheaper way")
 
 
 def _direct(precision: str, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
     has_double = False in A.cache
-    if precision == "mixed" or (precision == "auto" and not has_double and A.single_pays(columns)):
-        yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", last=False)
+    pays = precision == "auto" and not has_double and A.single_pays(columns)
+    if A.dense and (pays or precision == "mixed"):
+        yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", rough=True)
         A.cache.pop(True, None)
         reason += "; float32 was not accurate enough, so the factor is float64"
     yield Attempt(Cholesky("double"), reason)

@@ -8,6 +8,8 @@ import numpy as np
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.operators import Operator
+from quadopt.linalg.sparse.operator import SparseOperator
+from quadopt.linalg.sparse.pattern import COMPILED_FROM
 from quadopt.linalg.vectors import quotient
 from quadopt.linalg.workspace import Preconditioner, Workspace
 from quadopt.solvers.preconditioners import build_preconditioner, check_preconditioner
@@ -20,9 +22,10 @@ class ConjugateGradient:
 
     Parameters
     ----------
-    preconditioner : {"jacobi", "none"}, None, matrix, LinearOperator or callable
+    preconditioner : {"jacobi", "amg", "none"}, None, matrix, LinearOperator or callable
         An approximate inverse of A, of shape (d, d), as SciPy's ``M``. It must be symmetric
-        positive definite. Jacobi is skipped where A's diagonal is unknown.
+        positive definite. Jacobi is skipped where A's diagonal is unknown. "amg" is PyAMG's
+        smoothed aggregation, for sparse A.
     """
 
     preconditioner: Any = "jacobi"
@@ -40,7 +43,7 @@ class ConjugateGradient:
 
 def conjugate_gradient(A: Operator, M: Preconditioner, b: Array) -> Iterator[Workspace]:
     """Yield the workspace after each step. Each column of b has its own recurrence."""
-    space = Workspace(A, M, b)
+    space = workspace(A, M, b)
     while True:
         rz = space.rz
         step = quotient(rz, positive_curvature(space))
@@ -48,6 +51,20 @@ def conjugate_gradient(A: Operator, M: Preconditioner, b: Array) -> Iterator[Wor
         space.gain = 0.5 * step * rz
         yield space
         space.turn(quotient(space.rz, rz))
+
+
+def workspace(A: Operator, M: Preconditioner, b: Array) -> Workspace:
+    """Return the fastest workspace for these operands."""
+    if (
+        isinstance(A, SparseOperator)
+        and len(b) >= COMPILED_FROM
+        and b.ndim == 1
+        and not callable(M)
+    ):
+        from quadopt.linalg.sparse.workspace import FusedWorkspace  # loads Numba
+
+        return FusedWorkspace(A, M, b)
+    return Workspace(A, M, b)
 
 
 def positive_curvature(space: Workspace) -> PerColumn:

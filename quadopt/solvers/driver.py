@@ -13,7 +13,7 @@ from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.linalg.workspace import Workspace
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, DENSE, Attempt, as_solver, attempts
+from quadopt.solvers.auto import ASKED, CHEAP, DENSE, Attempt, as_solver, attempts
 from quadopt.solvers.protocol import Diverged
 from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
 from quadopt.types import Array
@@ -31,16 +31,17 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
         r = system.residual(w)
         if system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
             residual, objective = last = system.reported(w, r)
+            reason = ASKED if solver != "auto" else DENSE if A.dense else CHEAP
             return Solution(
                 system.answer(w), objective, residual, True, "cholesky",
-                DENSE if solver == "auto" else ASKED, perf_counter() - start, [(1.0, 0.0), last],
+                reason, perf_counter() - start, [(1.0, 0.0), last],
             )  # fmt: skip
     with np.errstate(all="ignore"), Descent(system, controls) as descent:
-        for attempt in attempts(as_solver(solver), A, system.b[0].size):
+        for attempt in attempts(as_solver(solver), A, system.b[0].size, controls.tol):
             try:
                 failure = descent.attempt(attempt)
             except NotPositiveDefiniteError:
-                if attempt.last:
+                if not attempt.rough:
                     raise
                 continue
             if failure is None or descent.spent(attempt):

@@ -10,7 +10,7 @@ from quadopt.inputs.controls import as_number
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.vectors import dots, quotient, worst_ratio
 from quadopt.linalg.workspace import Preconditioner, Workspace
-from quadopt.solvers.cg import positive_curvature
+from quadopt.solvers.cg import positive_curvature, workspace
 from quadopt.solvers.preconditioners import build_preconditioner, check_preconditioner
 from quadopt.solvers.protocol import Diverged
 from quadopt.types import Array, PerColumn
@@ -45,7 +45,7 @@ class GradientDescent:
         return build_preconditioner(self.preconditioner, A)
 
     def steps(self, A: Operator, prepared: Preconditioner, b: Array) -> Iterator[Workspace]:
-        space = Workspace(A, prepared, b)
+        space = workspace(A, prepared, b)
         return self._accelerated(space) if self.momentum else self._plain(space)
 
     def _descend(self, space: Workspace, steepest: PerColumn) -> PerColumn:

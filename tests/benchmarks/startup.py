@@ -9,6 +9,8 @@ import time
 CALLS = {
     "import and a small fit": "quadopt.ridge(np.eye(100, 10), np.ones(100), 1.0)",
     "first large fit": "quadopt.ridge(np.eye(10**5, 100), np.ones(10**5), 1.0, fit_intercept=True)",
+    "sparse solve, order 1,000": "quadopt.solve(grid(10, 3), np.ones(1000), 'cholesky')",
+    "sparse solve, order 90,000": "quadopt.solve(grid(300), np.ones(90_000))",
 }
 
 

@@ -1,7 +1,4 @@
-"""A large dense X, read in cache-sized blocks on every core and never copied whole.
-
-Products are written with `dot`, since `@` keeps the GIL when its result is short.
-"""
+"""A large dense X, read in cache-sized blocks on every core and never copied whole."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,16 +8,15 @@ from scipy.linalg.blas import dsyr, ssyr
 
 from quadopt.inputs.regression import Data
 from quadopt.linalg.blas import add_gram
-from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign, least_rows, summed
 from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.vectors import scaled
 from quadopt.types import Array
 
-Blocks = Iterator[tuple[slice, Any]]
 _SAMPLE = 256  # rows that place the shift within a fraction of the spread
 
 
-class BlockedDesign(Design):
+class BlockedDesign(StreamedDesign):
     """`gram` says whether the first pass should also form ZᵀZ: None, or whether in float32."""
 
     _squares: Array | None = None
@@ -47,7 +43,7 @@ class BlockedDesign(Design):
         weights = None if self.weights is None else self.weights[rows[: len(sample)]]
         return sample[0] + np.average(sample - sample[0], axis=0, weights=weights)
 
-    def _over(
+    def _read(
         self, work: Callable[[Blocks], Any], shifted: bool, least: int = 1, most: int | None = None
     ) -> list[Any]:
         """Hand each thread its rows of X, or of X − shift, as contiguous float64 blocks."""
@@ -97,8 +93,8 @@ class BlockedDesign(Design):
 
         # Each thread holds a d × d sum, so many threads are worth it only on very tall X.
         limits = (1, None) if single is None else (512, max(2, self.n // (10 * d)))
-        parts = self._over(work, True, max(limits[0], self._least_rows(self.y)), limits[1])
-        sums, y_sum, cross, squares, lower = map(_summed, zip(*parts))
+        parts = self._read(work, True, max(limits[0], least_rows(self.y)), limits[1])
+        sums, y_sum, cross, squares, lower = map(summed, zip(*parts))
         if not np.isfinite(sums).all():
             self.data.table.check_finite()
         if self.centre:
@@ -112,10 +108,8 @@ class BlockedDesign(Design):
         self._squares = np.maximum(squares, 0)
         self._rough = bool(single)
 
-    @staticmethod
-    def _least_rows(vectors: Array) -> int:
-        """Blocks must be deep enough for products with many columns to run at full speed."""
-        return min(4 * vectors[0].size, 256)
+    def _over(self, work: Callable[[Blocks], Any], least: int) -> list[Any]:
+        return self._read(work, not self.near_zero, least)
 
     def squares(self) -> Array:
         if self._rough:
@@ -129,47 +123,7 @@ class BlockedDesign(Design):
         return self.grams[single]
 
     def _implicit(self) -> Array:
-        """The part of the mean that products must still take off their blocks."""
         return self.shift + self.offset if self.near_zero else self.offset
-
-    def normal(self, w: Array, fit: bool) -> Array:
-        mean = self._implicit()
-        constant = np.einsum("i,i...", mean, w) - (self.y_offset if fit else 0.0)
-
-        def work(blocks: Blocks) -> tuple[Any, Any]:
-            out, sums = 0.0, 0.0
-            for rows, block in blocks:
-                t = constant - block.dot(w)
-                if fit:
-                    t += self.y[rows] - self.y_shift
-                if self.weights is not None:
-                    t = scaled(self.weights[rows], t)
-                out += block.T.dot(t)
-                sums += t.sum(axis=0)
-            return out, sums
-
-        out, sums = map(_summed, zip(*self._over(work, not self.near_zero, self._least_rows(w))))
-        return out - np.multiply.outer(mean, sums)
-
-    def times(self, w: Array) -> Array:
-        out = np.empty((self.n, *w.shape[1:]))
-
-        def work(blocks: Blocks) -> None:
-            for rows, block in blocks:
-                out[rows] = block.dot(w)
-
-        self._over(work, not self.near_zero, self._least_rows(w))
-        out -= np.einsum("i,i...", self._implicit(), w)
-        return self.weighted(out)
-
-    def transposed(self, v: Array) -> Array:
-        v = self.weighted(v)
-        parts = self._over(
-            lambda blocks: _summed(block.T.dot(v[rows]) for rows, block in blocks),
-            not self.near_zero,
-            self._least_rows(v),
-        )
-        return _summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
 
     def row_gram(self, scale: Array, single: bool) -> Array:
         n, step = self.n, max(768, 2**17 // self.n)
@@ -187,16 +141,7 @@ class BlockedDesign(Design):
                 add_gram(lower, panel.T)
             return lower
 
-        return _summed(over_blocks(work, self.d, step, max(2, self.d // (10 * n))))
+        return summed(over_blocks(work, self.d, step, max(2, self.d // (10 * n))))
 
 
 _DTYPE = {True: np.float32, False: np.float64}
-
-
-def _summed(parts: Any) -> Any:
-    """Add in place, so that no further d × d matrix is made."""
-    parts = iter(parts)
-    out = next(parts, 0.0)
-    for part in parts:
-        out += part
-    return out

@@ -75,6 +75,14 @@ class Design(ABC):
         """Return the diagonal of `row_gram`."""
         return np.concatenate([self.part(rows) ** 2 @ scale**2 for rows in self.blocks()])
 
+    def step_cost(self) -> float:
+        """Return the cost of `normal`; see `Operator.step_cost`."""
+        return 2.0 * self.n * self.d
+
+    def product_cost(self, dual: bool) -> float:
+        """Return the cost of `gram`, or of `row_gram`."""
+        return self.n * self.d * (self.n if dual else self.d) / 50
+
     def gram(self, single: bool = False) -> Array:
         """Return the lower triangle of ZᵀZ, F-ordered, perhaps only as accurate as float32."""
         if single not in self.grams:

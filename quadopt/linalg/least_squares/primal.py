@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from quadopt.errors import not_positive_definite
+from quadopt.linalg import memory
 from quadopt.linalg.blas import symmetrised
 from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
 from quadopt.linalg.least_squares.design import Design
@@ -39,6 +40,17 @@ class ProductOperator(Operator):
 
     def toarray(self) -> Array:
         return symmetrised(self.lower(False))
+
+    def step_cost(self) -> float:
+        return self.design.step_cost()
+
+    def factor_cost(self, effort: int) -> float:
+        order = self.terms
+        if order <= 500:
+            return 0.0  # cheap in any case, and it makes every digit certain
+        if not memory.fits(32 * order**2):
+            return inf
+        return self.design.product_cost(order != self.design.d) + order**3 / 150 + 10 * order**2
 
     def single_pays(self, columns: int) -> bool:
         return self.dense and single_pays(self.depth, self.terms, columns)

@@ -1,0 +1,15 @@
+"""Compiled loops. Import these modules only where needed: Numba is slow to load."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL. Sums may be reordered, but NaN stays NaN."""
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable, not even the user's cache
+        return numba.njit(**options)(function)

@@ -1,0 +1,109 @@
+"""The multifrontal factorisation (Duff and Reid, 1983).
+
+Each supernode has a column-major panel of L, height × width, and leaves its parent a square
+update matrix, of which the lower triangle is used.
+"""
+
+import numpy as np
+
+from quadopt.linalg.kernels import kernel
+from quadopt.linalg.kernels.lapack import dpotrf, dsyrk, dtrsm
+from quadopt.types import Array
+
+U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
+
+
+@kernel
+def factor_fronts(
+    chosen: Array,
+    fronts: Array,
+    order: Array,
+    indptr: Array,
+    slots: Array,
+    in_parent: Array,
+    data: Array,
+    diagonal: Array,
+    L: Array,
+    updates: Array,
+    integers: Array,
+    constants: Array,
+    letters: Array,
+) -> int:
+    """Factor the chosen fronts, and return the column of a bad pivot, or -1.
+
+    The last three arrays hold what Fortran takes by address: four int32, (1, −1, 0) and "LRTN".
+    """
+    lower = np.intp(letters.ctypes.data)
+    right, transposed, plain = lower + 1, lower + 2, lower + 3
+    one, sizes = np.intp(constants.ctypes.data), np.intp(integers.ctypes.data)
+    minus_one, zero = one + 8, one + 16
+    height_at, width_at, below_at, info_at = sizes, sizes + 4, sizes + 8, sizes + 12
+
+    def subtract(out: Array, to: int, source: int, factor: float, count: int) -> None:
+        for i in range(U(count)):
+            out[U(to) + i] -= factor * L[U(source) + i]
+
+    def add_children(s: int, to_panel: bool) -> None:
+        """Add the children's columns that fall in the panel, or else those beyond it."""
+        front = fronts[s]
+        skip = 0 if to_panel else front.width
+        out, base = (L, front.panel) if to_panel else (updates, front.update)
+        c = front.child
+        while c >= 0:
+            child = fronts[c]
+            size, places = child.height - child.width, child.rows + child.width
+            for j in range(size):
+                column = np.int64(in_parent[U(places + j)])
+                if (column < front.width) == to_panel:
+                    to = base + (column - skip) * (front.height - skip) - skip
+                    source = child.update + j * size
+                    for i in range(j, size):
+                        out[U(to + in_parent[U(places + i)])] += updates[U(source + i)]
+            c = child.sibling
+
+    for s in chosen:
+        front = fronts[s]
+        height, width = np.int64(front.height), np.int64(front.width)
+        panel, update = front.panel, front.update
+        below = height - width
+        for j in range(width):
+            column, source = panel + j * height, order[front.first + j]
+            for i in range(U(j), U(height)):
+                L[U(column) + i] = 0.0
+            for p in range(indptr[source], indptr[source + 1]):
+                L[U(column + slots[p])] = data[p]
+            L[column + j] = diagonal[source]
+        add_children(s, True)
+
+        if width * height * height < 3000:  # less work than three BLAS calls
+            for j in range(width):
+                column = panel + j * height
+                for k in range(j):
+                    source = panel + k * height + j
+                    subtract(L, column + j, source, L[source], height - j)
+                if not L[column + j] > 0:
+                    return front.first + j
+                inverse = 1 / np.sqrt(L[column + j])
+                for i in range(U(j), U(height)):
+                    L[U(column) + i] *= inverse
+            for j in range(below):
+                for i in range(j, below):
+                    product = 0.0
+                    for k in range(width):
+                        source = panel + k * height + width
+                        product += L[U(source + i)] * L[U(source + j)]
+                    updates[U(update + j * below + i)] = -product
+        else:
+            integers[0], integers[1], integers[2] = height, width, below
+            top = np.intp(L.ctypes.data) + 8 * panel
+            dpotrf(lower, width_at, top, height_at, info_at)
+            if integers[3]:
+                return front.first + integers[3] - 1
+            if below:
+                rest, out = top + 8 * width, np.intp(updates.ctypes.data) + 8 * update
+                dtrsm(right, lower, transposed, plain, below_at, width_at,
+                      one, top, height_at, rest, height_at)  # fmt: skip
+                dsyrk(lower, plain, below_at, width_at, 
+                      minus_one, rest, height_at, zero, out, below_at)  # fmt: skip
+        add_children(s, False)
+    return -1

@@ -1,0 +1,80 @@
+"""Products with Z as threaded passes over blocks of X, dense or sparse.
+
+They are written with `dot`, since `@` keeps the GIL when its result is short.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.vectors import scaled
+from quadopt.types import Array
+
+Blocks = Iterator[tuple[slice, Any]]
+
+
+class StreamedDesign(Design):
+    """Takes the weights, and what is left of the mean, into account implicitly."""
+
+    @abstractmethod
+    def _over(self, work: Callable[[Blocks], Any], least: int) -> list[Any]:
+        """Hand each thread its blocks, of at least `least` rows, and return their results."""
+
+    @abstractmethod
+    def _implicit(self) -> Array:
+        """Return the part of the mean that is still in the blocks."""
+
+    def normal(self, w: Array, fit: bool) -> Array:
+        mean = self._implicit()
+        constant = np.einsum("i,i...", mean, w) - (self.y_offset if fit else 0.0)
+
+        def work(blocks: Blocks) -> tuple[Any, Any]:
+            out, sums = 0.0, 0.0
+            for rows, block in blocks:
+                t = constant - block.dot(w)
+                if fit:
+                    t += self.y[rows] - self.y_shift
+                if self.weights is not None:
+                    t = scaled(self.weights[rows], t)
+                out += block.T.dot(t)
+                sums += t.sum(axis=0)
+            return out, sums
+
+        out, sums = map(summed, zip(*self._over(work, least_rows(w))))
+        return out - np.multiply.outer(mean, sums)
+
+    def times(self, w: Array) -> Array:
+        out = np.empty((self.n, *w.shape[1:]))
+
+        def work(blocks: Blocks) -> None:
+            for rows, block in blocks:
+                out[rows] = block.dot(w)
+
+        self._over(work, least_rows(w))
+        out -= np.einsum("i,i...", self._implicit(), w)
+        return self.weighted(out)
+
+    def transposed(self, v: Array) -> Array:
+        v = self.weighted(v)
+        parts = self._over(
+            lambda blocks: summed(block.T.dot(v[rows]) for rows, block in blocks),
+            least_rows(v),
+        )
+        return summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
+
+
+def least_rows(vectors: Array) -> int:
+    """Blocks must be deep enough for products with many columns to run at full speed."""
+    return min(4 * vectors[0].size, 256)
+
+
+def summed(parts: Any) -> Any:
+    """Add in place, so that no further d × d matrix is made."""
+    parts = iter(parts)
+    out = next(parts, 0.0)
+    for part in parts:
+        out += part
+    return out

@@ -1,0 +1,54 @@
+"""LAPACK's band factor: for small or narrow matrices, where it needs no compiler."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from quadopt.linalg.dense import Factor, bad_pivot, root_diagonal
+from quadopt.types import EPS, Array
+
+
+def bandwidth(matrix: Any) -> int:
+    """Return the number of sub-diagonals of a sorted CSR matrix with no empty row."""
+    return int((np.arange(matrix.shape[0]) - matrix.indices.take(matrix.indptr[:-1])).max())
+
+
+class Band:
+    """An ordering with a narrow band, and where each stored entry goes in LAPACK's layout."""
+
+    def __init__(self, matrix: Any, reorder: bool) -> None:
+        n = matrix.shape[0]
+        self.order: Any = slice(None)
+        self.width = bandwidth(matrix)
+        rows, columns = np.repeat(np.arange(n), np.diff(matrix.indptr)), matrix.indices
+        if reorder and self.width > 40:  # a narrower band factors faster than it reorders
+            order, rank = reverse_cuthill_mckee(matrix, True), np.empty(n, np.intp)
+            rank[order] = np.arange(n)
+            new_rows, new_columns = rank.take(rows), rank.take(columns)
+            if (width := int((new_rows - new_columns).max())) < self.width:
+                self.order, self.width, rows, columns = order, width, new_rows, new_columns
+        # An entry and its mirror image are equal, so both may be written to one place.
+        self.places = np.minimum(rows, columns) * self.width + np.maximum(rows, columns)
+        self.flops = float(n * self.width**2)
+
+
+class BandFactor(Factor):
+    """The factor of a CSR matrix, given its `Band`."""
+
+    def __init__(self, band: Band, data: Array, diagonal: Array, terms: int) -> None:
+        n, self.order = len(diagonal), band.order
+        self.scale = root_diagonal(diagonal)
+        packed = np.zeros((n, band.width + 1))
+        packed.ravel()[band.places] = data
+        self.lower, failed = lapack.dpbtrf(packed.T, lower=1, overwrite_ab=1)
+        if failed:
+            raise bad_pivot(np.arange(n)[self.order][failed - 1])
+        self._check_rank(4 * EPS * sqrt(terms))
+
+    def solve(self, b: Array) -> Array:
+        out = np.empty(b.shape)
+        out[self.order] = lapack.dpbtrs(self.lower, b[self.order], lower=1)[0]
+        return out
