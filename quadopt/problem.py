@@ -85,7 +85,8 @@ class QuadraticProblem:
 
         A sparse A with an unchanged pattern reuses the ordering and analysis.
         """
-        old, new = self._system.A, as_operator(A)
+        old = self._system.A
+        new = (isinstance(old, SparseOperator) and old.with_same_pattern(A)) or as_operator(A)
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         if isinstance(old, SparseOperator) and isinstance(new, SparseOperator):

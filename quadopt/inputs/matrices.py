@@ -87,11 +87,11 @@ def _symmetric_sparse(given: Any, name: str) -> Any:
     _check_square(given.shape, name)
     # A symmetric matrix in CSC is also in CSR, with no copy.
     flipped = given.format == "csc"
-    A = as_csr(given.T, f"{name}.T") if flipped else as_csr(given, name)
-    mirror = A.T.tocsr()
+    A = as_csr(given, name, transpose=flipped)
+    mirror = A.tocsc()
     if all(np.array_equal(getattr(A, part), getattr(mirror, part)) for part in _CSR_PARTS):
         return A
-    A = mirror if flipped else A
+    A = mirror.T if flipped else A
     gap = (A - A.T).tocoo()
     scale = np.sqrt(np.abs(A.diagonal()))
     strictness = _strictness(sparse.triu(A, 1).count_nonzero(), sparse.tril(A, -1).count_nonzero())

@@ -1,5 +1,6 @@
 """Canonical float64 CSR from any SciPy format, with index arrays that kernels can trust."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ from scipy import sparse
 from quadopt.inputs.arrays import as_real, not_finite, place
 
 
-def as_csr(matrix: Any, name: str) -> Any:
-    """Return finite, sorted CSR without duplicates. It may share the caller's arrays."""
+def as_csr(matrix: Any, name: str, transpose: bool = False) -> Any:
+    """Return finite, sorted CSR without duplicates. It may share the caller's arrays.
+
+    With `transpose`, a square CSC matrix is read as the CSR of its transpose.
+    """
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but has shape {matrix.shape}.")
     if matrix.dtype.kind == "c":
@@ -24,7 +28,8 @@ def as_csr(matrix: Any, name: str) -> Any:
     else:
         # A new object also forgets the cached flags, which go stale when indices are edited.
         parts = data, np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
-        csr = getattr(sparse, f"{matrix.format}_array")(parts, shape=matrix.shape).tocsr()
+        form = "csr" if transpose else matrix.format
+        csr = getattr(sparse, f"{form}_array")(parts, shape=matrix.shape).tocsr()
     if max(csr.nnz, *csr.shape) >= 2**31:
         raise ValueError(f"{name} has {csr.nnz:,} entries and shape {csr.shape}; the limit is 2³¹.")
     csr.indices, csr.indptr = (a.astype(np.int32, copy=False) for a in (csr.indices, csr.indptr))
@@ -34,7 +39,8 @@ def as_csr(matrix: Any, name: str) -> Any:
     if not np.isfinite(csr.data).all():
         entry = np.argmin(np.isfinite(csr.data))
         row = np.searchsorted(csr.indptr, entry, side="right") - 1
-        raise not_finite(place(name, (row, csr.indices[entry])), csr.data[entry])
+        index = (csr.indices[entry], row) if transpose else (row, csr.indices[entry])
+        raise not_finite(place(name, index), csr.data[entry])
     return csr
 
 
@@ -65,3 +71,10 @@ def _check_indices(matrix: Any, name: str) -> None:
             f"{name} has malformed index arrays: an index is out of range, the pointers are not "
             "in order, or the lengths disagree. Rebuild the sparse matrix."
         )
+
+
+def with_values(matrix: Any, values: Any) -> Any:
+    """Return a CSR matrix of the same pattern, without the cost of SciPy's constructor."""
+    twin = copy(matrix)
+    twin.data = values
+    return twin

@@ -85,6 +85,10 @@ class Operator(ABC):
         """
         return inf
 
+    def diameter(self) -> int:
+        """Return roughly how many products it takes for one unknown to reach all the others."""
+        return 0
+
     def single_pays(self, columns: int) -> bool:
         """Say whether to try a float32 factor for this many right-hand sides."""
         return False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg.blas import daxpy
+from scipy.linalg.blas import daxpy, dscal
 
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.vectors import dots, scaled
@@ -31,6 +31,7 @@ class Workspace:
 
     def __init__(self, A: Operator, preconditioner: Preconditioner, b: Array) -> None:
         self.A = A
+        self.short = b.ndim == 1 and len(b) <= 10_000  # where BLAS is quickest; see `dots`
         self.preconditioner = preconditioner
         self.w, self.r, self.q = np.zeros(b.shape), b.copy(), np.empty(b.shape)
         self.precondition()
@@ -53,7 +54,7 @@ class Workspace:
 
     def advance(self, step: PerColumn) -> None:
         """Move w by step·p."""
-        if self.w.ndim == 1 and len(self.w) <= 10_000:  # as in `dots`
+        if self.short:
             daxpy(self.p, self.w, len(self.w), step)
             daxpy(self.q, self.r, len(self.w), -step)
         else:
@@ -63,5 +64,8 @@ class Workspace:
 
     def turn(self, keep: PerColumn) -> None:
         """Set p = z + keep·p."""
-        self.p *= keep
-        self.p += self.z
+        if self.short:
+            daxpy(self.z, dscal(keep, self.p))
+        else:
+            self.p *= keep
+            self.p += self.z

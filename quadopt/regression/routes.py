@@ -72,6 +72,8 @@ def _solve(
     n, d = design.n, design.d
     free = d * (not penalty) if isinstance(penalty, float) else d - np.count_nonzero(penalty)
     dual = d >= n and (free == d or 2 * free < n)
+    if not design.dense and n > 2000 and not free and getattr(solver, "name", solver) != "cholesky":
+        dual = False  # CG does better on the primal, where Jacobi evens out the columns' counts
     if free == d and solver == "auto" and design.small:
         why = "a small unpenalised problem gets QR, which makes every coefficient accurate"
     elif design.dense and d > 4 * n and not dual:

@@ -13,7 +13,7 @@ from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.linalg.workspace import Workspace
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, CHEAP, DENSE, Attempt, as_solver, attempts
+from quadopt.solvers.auto import ASKED, DENSE, Attempt, as_solver, attempts
 from quadopt.solvers.protocol import Diverged
 from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
 from quadopt.types import Array
@@ -25,13 +25,17 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
     """Solve a system. A failure is returned unconverged; see `checked`."""
     start = perf_counter()
     A = system.A
-    if A.small and controls is DEFAULTS and (solver == "auto" or solver == "cholesky"):
+    if (
+        A.small
+        and controls is DEFAULTS
+        and (solver == "cholesky" or (solver == "auto" and A.dense))
+    ):
         factor = A.factor()
         w = factor.solve(system.b)
         r = system.residual(w)
         if system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
             residual, objective = last = system.reported(w, r)
-            reason = ASKED if solver != "auto" else DENSE if A.dense else CHEAP
+            reason = DENSE if solver == "auto" else ASKED
             return Solution(
                 system.answer(w), objective, residual, True, "cholesky",
                 reason, perf_counter() - start, [(1.0, 0.0), last],

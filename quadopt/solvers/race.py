@@ -6,8 +6,7 @@ from quadopt.linalg.operators import Operator
 
 _OVERHEAD = 20_000  # the interpreter's share of a step, in operations
 _FEW_STEPS = 40  # CG rarely finishes sooner
-_TRUST = 10  # a forecast is believed up to this many times the steps behind it
-_PATIENCE = 3  # a guess may put off the ordering until CG has cost this many cheapest factors
+_TRUST = 20  # a forecast is believed up to this many times the steps behind it
 
 
 class Race:
@@ -33,7 +32,10 @@ class Race:
         spent, least = steps * self.step, self.A.factor_cost(0)
         # Forecasts can stay hopeful for ever, so what is spent counts too.
         stake = max(ahead, spent / 2)
-        if stake <= least or (spent < _PATIENCE * least and stake <= self.A.factor_cost(1)):
+        if stake <= least:
+            return again
+        # On a sound mesh CG crosses the graph two or three times. Until then, trust the guess.
+        if steps < 3 * self.A.diameter() + least / self.step and stake <= self.A.factor_cost(1):
             return again
         return again if stake <= self.A.factor_cost(2) else 0
 

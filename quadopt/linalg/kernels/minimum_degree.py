@@ -176,21 +176,22 @@ def minimum_degree(indptr: Array, indices: Array, order: Array, work: Array, mar
 
 
 @kernel
-def widest_level(indptr: Array, indices: Array, queue: Array, reached: Array) -> int:
-    """Return the widest level of a breadth-first search: roughly a separator's size."""
-    widest = low = high = 0
+def search_levels(indptr: Array, indices: Array, queue: Array, reached: Array) -> tuple[int, int]:
+    """Return the width and the depth of a breadth-first search."""
+    widest = deepest = low = high = 0
     for root in range(len(queue)):
         if reached[root]:
             continue
         queue[high], reached[root] = root, True
         high += 1
+        depth = 0
         while low < high:
-            level_end = high
-            widest = max(widest, high - low)
+            level_end, depth = high, depth + 1
+            widest, deepest = max(widest, high - low), max(deepest, depth)
             for k in range(low, level_end):
                 for p in range(indptr[queue[k]], indptr[queue[k] + 1]):
                     if not reached[indices[p]]:
                         queue[high], reached[indices[p]] = indices[p], True
                         high += 1
             low = level_end
-    return widest
+    return widest, deepest

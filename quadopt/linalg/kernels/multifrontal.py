@@ -103,7 +103,7 @@ def factor_fronts(
                 rest, out = top + 8 * width, np.intp(updates.ctypes.data) + 8 * update
                 dtrsm(right, lower, transposed, plain, below_at, width_at,
                       one, top, height_at, rest, height_at)  # fmt: skip
-                dsyrk(lower, plain, below_at, width_at, 
+                dsyrk(lower, plain, below_at, width_at,
                       minus_one, rest, height_at, zero, out, below_at)  # fmt: skip
         add_children(s, False)
     return -1

@@ -1,23 +1,22 @@
 """A sparse X, centred and weighted implicitly."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.regression import Data
-from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign
+from quadopt.inputs.sparse import with_values
 from quadopt.linalg.least_squares.design import ALL
-from quadopt.linalg.threads import each, workers
+from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign
+from quadopt.linalg.sparse.operator import balanced_cuts
+from quadopt.linalg.threads import each
 from quadopt.linalg.vectors import scaled
 from quadopt.types import Array
 
 _ENTRIES_PER_THREAD = 300_000
-
-
-def _with_values(X: Any, values: Array) -> Any:
-    return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
 
 class SparseDesign(StreamedDesign):
@@ -46,7 +45,7 @@ class SparseDesign(StreamedDesign):
     def _measure(self, s: Array) -> None:
         X = self.shifted
         self.offset = (X.T @ s) / self.total if self.centre else np.zeros(self.d)
-        squares = _with_values(X, X.data * X.data).T @ s
+        squares = with_values(X, X.data * X.data).T @ s
         self._squares = np.maximum(squares - self.total * self.offset**2, 0)
 
     def _shift(self, columns: Array) -> None:
@@ -59,10 +58,8 @@ class SparseDesign(StreamedDesign):
 
     def _cut(self, X: Any) -> list[tuple[slice, Any]]:
         """Give each thread a run of rows, sharing X's memory."""
-        count = int(np.clip(X.nnz // _ENTRIES_PER_THREAD, 1, workers()))
-        cuts = np.searchsorted(X.indptr, np.linspace(0, X.nnz, count + 1)[1:-1]).tolist()
         parts = []
-        for low, high in zip([0, *cuts], [*cuts, self.n]):
+        for low, high in pairwise(balanced_cuts(X, _ENTRIES_PER_THREAD).tolist()):
             entries = slice(X.indptr[low], X.indptr[high])
             # Through a buffer, as SciPy copies a view that is less than half of its base.
             data, indices = (np.asarray(a[entries].data) for a in (X.data, X.indices))
@@ -87,7 +84,7 @@ class SparseDesign(StreamedDesign):
         X = self.shifted
         if self.weights is None:
             return X
-        return _with_values(X, X.data * np.repeat(np.sqrt(self.weights), np.diff(X.indptr)))
+        return with_values(X, X.data * np.repeat(np.sqrt(self.weights), np.diff(X.indptr)))
 
     def _gram(self, single: bool) -> Array:
         X = self._weighted_rows()
@@ -97,12 +94,12 @@ class SparseDesign(StreamedDesign):
 
     def row_gram(self, scale: Array, single: bool) -> Array:
         X = self._weighted_rows()
-        X = _with_values(X, X.data * scale[X.indices])
+        X = with_values(X, X.data * scale[X.indices])
         return (X @ X.T).toarray(order="F")
 
     def row_squares(self, scale: Array) -> Array:
         X, mean = self.shifted, scale**2 * self.offset
-        squares = _with_values(X, X.data**2) @ scale**2 - 2 * (X @ mean) + mean @ self.offset
+        squares = with_values(X, X.data**2) @ scale**2 - 2 * (X @ mean) + mean @ self.offset
         squares = np.maximum(squares, 0)
         return squares if self.weights is None else scaled(self.weights, squares)
 

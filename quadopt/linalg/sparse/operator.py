@@ -3,11 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
+from quadopt.inputs.sparse import with_values
 from quadopt.linalg.dense import DenseFactor, Factor, root_diagonal
 from quadopt.linalg.operators import Operator
-from quadopt.linalg.sparse.pattern import Pattern
+from quadopt.linalg.sparse.pattern import COMPILED_FROM, Pattern
+from quadopt.linalg.threads import workers
 from quadopt.types import Array
 
 _DENSE_UP_TO = 100  # the order below which a dense factor is quicker than any analysis
@@ -19,7 +20,7 @@ class SparseOperator(Operator):
     def __init__(self, matrix: Any) -> None:
         super().__init__(matrix.shape[0])
         self.matrix = matrix
-        self.small = self.shape[0] <= _DENSE_UP_TO
+        self.small = self.shape[0] < COMPILED_FROM
         self.terms = int((matrix.indptr[1:] - matrix.indptr[:-1]).max())
         self.known: list[Pattern] = []  # the last pattern seen, shared with related problems
 
@@ -33,8 +34,29 @@ class SparseOperator(Operator):
         return self.matrix.toarray()
 
     def magnitudes(self, u: Array) -> Array:
-        A = self.matrix
-        return sparse.csr_array((np.abs(A.data), A.indices, A.indptr), shape=A.shape) @ u
+        return with_values(self.matrix, np.abs(self.matrix.data)) @ u
+
+    def with_same_pattern(self, A: Any) -> Self | None:
+        """Wrap A at a glance if it is plainly symmetric, finite and of the known pattern."""
+        if not (
+            self.known and getattr(A, "format", "") in ("csr", "csc") and A.shape == self.shape
+        ):
+            return None
+        pattern, data = self.known[0], A.data
+        if not (pattern.matches(A) and data.shape == A.indices.shape and data.dtype == np.float64):
+            return None
+        if not (
+            data.flags.c_contiguous
+            and np.isfinite(data).all()
+            and (data.take(pattern.mirror) == data).all()
+        ):
+            return None
+        matrix = with_values(self.matrix, data)
+        matrix.indptr, matrix.indices = (
+            np.ascontiguousarray(A.indptr),
+            np.ascontiguousarray(A.indices),
+        )
+        return type(self)(matrix)
 
     def pattern(self) -> Pattern:
         """Return the matrix's pattern, reusing the last one's analysis if it is the same."""
@@ -50,12 +72,23 @@ class SparseOperator(Operator):
         return self.matrix.nnz + 5.0 * self.shape[0]
 
     def factor_cost(self, effort: int) -> float:
-        return 0.0 if self.small else self.pattern().factor_cost(effort)
+        return 0.0 if self.shape[0] <= _DENSE_UP_TO else self.pattern().factor_cost(effort)
+
+    def diameter(self) -> int:
+        return self.pattern().levels[1]
 
     def _factorise(self, single: bool) -> Factor:
-        if self.small:
+        if self.shape[0] <= _DENSE_UP_TO:
             return DenseFactor(self.toarray().T, overwrite=True)
         return self.pattern().factor(self.matrix.data, self.diagonal(), self.terms)
 
     def fresh(self) -> Self:
         return type(self)(self.matrix)
+
+
+def balanced_cuts(matrix: Any, least: int) -> Array:
+    """Return row boundaries that give each thread an equal share of at least `least` entries."""
+    count = min(matrix.nnz // least, workers()) if matrix.nnz >= 2 * least else 1
+    cuts = np.searchsorted(matrix.indptr, (matrix.nnz * np.arange(count + 1) // count).astype("i4"))
+    cuts[0], cuts[-1] = 0, matrix.shape[0]
+    return cuts

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quadopt.linalg.kernels import symbolic
-from quadopt.linalg.kernels.minimum_degree import minimum_degree, widest_level
+from quadopt.linalg.kernels.minimum_degree import minimum_degree, search_levels
 from quadopt.types import Array
 
 INDEX = np.uint32
@@ -71,7 +71,7 @@ def by_nested_dissection(indptr: Array, indices: Array) -> Ordering:
     return _counted(indptr, indices, np.asarray(order).astype(INDEX))
 
 
-def separator_guess(indptr: Array, indices: Array) -> int:
-    """Guess the order of the factor's largest dense block, at the cost of a few products."""
+def levels(indptr: Array, indices: Array) -> tuple[int, int]:
+    """Guess the size of a separator and the graph's diameter, at the cost of a few products."""
     n = len(indptr) - 1
-    return widest_level(indptr, indices, np.empty(n, INDEX), np.zeros(n, bool))
+    return search_levels(indptr, indices, np.empty(n, INDEX), np.zeros(n, bool))

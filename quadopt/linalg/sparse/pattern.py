@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.linalg import memory
 from quadopt.linalg.dense import Factor
@@ -17,10 +18,9 @@ from quadopt.linalg.sparse.banded import Band, BandFactor, bandwidth
 from quadopt.types import Array
 
 COMPILED_FROM = 2001  # the order from which kernels repay their loading
-_BLAS = 1 / 50  # the cost of one operation in a dense block
-_MINIMUM_DEGREE = 100  # ordering and analysis, for each entry of A
-_METIS = 2000  # likewise
-_ENTRY = 15  # storing an entry of L and solving with it
+_BLAS = 1 / 25  # the cost of one operation in a dense block
+_METIS = 4000  # for each entry of A
+_ENTRY = 30  # storing an entry of L and solving with it
 
 
 class Pattern:
@@ -37,7 +37,16 @@ class Pattern:
     def matches(self, matrix: Any) -> bool:
         """Say whether a matrix has this pattern."""
         pairs = (self.indptr, matrix.indptr), (self.indices, matrix.indices)
-        return all(np.array_equal(ours, theirs.view(np.uint32)) for ours, theirs in pairs)
+        return all(
+            a.shape == b.shape and b.dtype == np.int32 and (a.view(np.int32) == b).all()
+            for a, b in pairs
+        )
+
+    @cached_property
+    def mirror(self) -> Array:
+        """For each stored entry, the place of its mirror image."""
+        parts = np.arange(len(self.indices)), self.indices.view("i4"), self.indptr.view("i4")
+        return sparse.csr_array(parts).tocsc().data
 
     @cached_property
     def _quick_ordering(self) -> Any:
@@ -63,19 +72,22 @@ class Pattern:
         return Analysis(self.indptr, self.indices, ordering)
 
     @cached_property
-    def _guess(self) -> float:
-        from quadopt.linalg.sparse.ordering import separator_guess
+    def levels(self) -> tuple[int, int]:
+        """Guesses at a separator's size and the graph's diameter."""
+        if self.band is not None:
+            return self.band.width, 0
+        from quadopt.linalg.sparse.ordering import levels
 
-        # Nested dissection of a mesh takes about ten times the cube of its separator.
-        blocks = 10.0 * separator_guess(self.indptr, self.indices) ** 3
-        return 2 * _MINIMUM_DEGREE * self.entries + _BLAS * blocks
+        return levels(self.indptr, self.indices)
 
     def factor_cost(self, effort: int) -> float:
         """See `Operator.factor_cost`."""
         if self.band is not None:
-            return 3 * _BLAS * self.band.flops + _ENTRY * self.entries
+            return 3 * _BLAS * self.band.flops + 10 * self.entries
         if "_quick_ordering" not in self.__dict__ and effort < 2:
-            return self._guess if effort else 2 * _MINIMUM_DEGREE * self.entries
+            least = 80.0 * self.entries + 1800 * len(self.indptr)  # half of it is the analysis
+            # Nested dissection of a mesh takes about ten times the cube of its separator.
+            return least + _BLAS * 10 * self.levels[0] ** 3 if effort else least
         ordering, saved = self._quick_ordering, max(self._dissection_saves(), 0)
         stored = float(ordering.counts.sum()) / (2 if saved else 1)
         if not memory.fits(16 * stored):

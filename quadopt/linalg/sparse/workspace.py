@@ -1,18 +1,15 @@
 """A descent method's operations on a large sparse matrix: fused, and on every core."""
 
-from typing import Any
+from threading import Thread
 
 import numpy as np
 
-from quadopt.linalg.kernels import descent
-from quadopt.linalg.sparse.operator import SparseOperator
-from quadopt.linalg.threads import each, workers
+from quadopt.linalg.kernels.descent import ADVANCE, CURVATURE, LINE, TURN, assist, lead
+from quadopt.linalg.sparse.operator import SparseOperator, balanced_cuts
 from quadopt.linalg.workspace import Workspace
 from quadopt.types import Array
 
-_COST_PER_THREAD = (
-    600_000  # below this, waking a thread three times a step costs more than it saves
-)
+_ENTRIES_PER_THREAD = 20_000
 
 
 class FusedWorkspace(Workspace):
@@ -20,24 +17,24 @@ class FusedWorkspace(Workspace):
 
     def __init__(self, A: SparseOperator, inverse: Array | None, b: Array) -> None:
         super().__init__(A, inverse, b)
-        self.inverse = np.ones(len(b)) if inverse is None else inverse
         matrix = A.matrix
-        self.csr = matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
-        count = int(np.clip(A.step_cost() // _COST_PER_THREAD, 1, workers()))
-        cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1]).tolist()
-        self.parts = list(zip([0, *cuts], [*cuts, len(b)]))
-
-    def _run(self, kernel: Any, *arguments: Any) -> list[Any]:
-        if len(self.parts) == 1:
-            return [kernel(*self.parts[0], *arguments)]
-        return each(lambda part: kernel(*part, *arguments), self.parts)
+        cuts = balanced_cuts(matrix, _ENTRIES_PER_THREAD)
+        operands = (
+            cuts, matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data,
+            np.ones(len(b)) if inverse is None else inverse, self.w, self.r, self.p, self.q,
+        )  # fmt: skip
+        self.team = np.zeros(LINE * len(cuts), np.int64), np.zeros(LINE * len(cuts)), operands
+        self.helpers: list[Thread | None] = [None] * (len(cuts) - 2)
 
     def curvature(self) -> float:
-        return sum(self._run(descent.curvature, *self.csr, self.p, self.q))
+        for i, helper in enumerate(self.helpers):
+            if helper is None or not helper.is_alive():
+                self.helpers[i] = helper = Thread(target=assist, args=(i + 1, *self.team))
+                helper.start()
+        return lead(CURVATURE, 0.0, *self.team)[0]
 
     def advance(self, step: float) -> None:
-        sums = self._run(descent.advance, step, self.p, self.q, self.inverse, self.w, self.r)
-        self.rr, self.rz = map(sum, zip(*sums))
+        self.rr, self.rz = lead(ADVANCE, step, *self.team)
 
     def turn(self, keep: float) -> None:
-        self._run(descent.turn, keep, self.inverse, self.r, self.p)
+        lead(TURN, keep, *self.team)
