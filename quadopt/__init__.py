@@ -5,8 +5,12 @@ from quadopt.comparison.report import Report, Row
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
 from quadopt.linalg.operators import Operator
 from quadopt.problem import QuadraticProblem, solve
+from quadopt.regression.bayesian import BayesianFit, bayesian_ridge
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.ridge import ridge, ridge_problem
+from quadopt.regression.selection.cv import RidgeCVFit, ridge_cv
+from quadopt.regression.selection.path import RidgePath, ridge_path
+from quadopt.regression.summary import FitSummary
 from quadopt.solution import History, Solution
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
@@ -16,21 +20,28 @@ from quadopt.solvers.protocol import Solver
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesianFit",
     "Cholesky",
     "ConjugateGradient",
     "ConvergenceError",
+    "FitSummary",
     "GradientDescent",
     "History",
     "NotPositiveDefiniteError",
     "Operator",
     "QuadraticProblem",
     "Report",
+    "RidgeCVFit",
     "RidgeFit",
+    "RidgePath",
     "Row",
     "Solution",
     "Solver",
+    "bayesian_ridge",
     "compare",
     "ridge",
+    "ridge_cv",
+    "ridge_path",
     "ridge_problem",
     "solve",
 ]

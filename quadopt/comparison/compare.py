@@ -118,7 +118,7 @@ class _Judge:
         self.reference, self.scale = solution.w, A.scale()
         self.description = f"{solution.solver}, at residual {solution.residual:.1e}"
         if False in A.cache:
-            self.allowed = max(self.allowed, 10 * EPS / A.factor().smallest)
+            self.allowed = max(self.allowed, 10 * EPS / A.factor().least_eigenvalue())
 
     def error(self, w: Array) -> float:
         if self.reference is None:

@@ -17,6 +17,11 @@ class Data(NamedTuple):
     weights: Array | None
     targets: list[Any] | None = None  # the column names of y
 
+    def take(self, rows: Any) -> "Data":
+        """Return some of the rows: a view for a slice, and otherwise a copy."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Data(Table(self.table.values[rows], self.table.names), self.y[rows], weights)
+
 
 def as_data(X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None) -> Data:
     """Check X, y and the weights, and that their rows correspond."""

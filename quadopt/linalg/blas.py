@@ -58,7 +58,7 @@ def symmetrised(lower: Array) -> Array:
 
 def matmul(A: Array, B: Array) -> Array:
     """Return A @ B in float64, without copying contiguous operands."""
-    if A.size * (B.size // max(len(B), 1)) < 9000:  # too small for either BLAS to use threads
+    if A.size * (B.size // (len(B) or 1)) < 9000:  # too small for either BLAS to use threads
         return A.dot(B)
     a, flip_a = (A.T, 1) if A.flags.c_contiguous else (A, 0)
     if B.ndim == 1:

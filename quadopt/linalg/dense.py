@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from quadopt.errors import NotPositiveDefiniteError, not_positive_definite
-from quadopt.linalg.vectors import norms, power_of_two, probe, scaled
+from quadopt.linalg.vectors import dots, norms, power_of_two, probe, scaled
 from quadopt.types import EPS, Array
 
 EPS32 = 2.0**-23
@@ -43,18 +43,24 @@ class Factor(ABC):
             self._last = last = r, self.solve(r)
         return last[1]
 
-    def _check_rank(self, noise: float) -> None:
-        """Refuse A if an eigenvalue is lost in `noise`: positive pivots alone do not show that."""
+    def least_eigenvalue(self, steps: int = 3) -> float:
+        """Estimate `smallest`, from above, by inverse iteration."""
         scale = self.scale
         x = probe(len(scale))
-        for _ in range(3):  # inverse iteration; one step settles all but close calls
+        for step in range(steps):
             y = self.solve(scale * x)
             y *= scale
             length = blas.dnrm2(y)
-            self.smallest = float(x.dot(y) if len(x) < 9000 else (x * y).sum()) / length / length
-            if not noise < self.smallest < 1000 * noise:
-                break
-            x = y / length
+            value = dots(x, y) / length / length
+            if step + 1 < steps:
+                x = y / length
+        return value
+
+    def _check_rank(self, noise: float) -> None:
+        """Refuse A if an eigenvalue is lost in `noise`: positive pivots alone do not show that."""
+        self.smallest = self.least_eigenvalue(1)
+        if noise < self.smallest < 1000 * noise:  # one step settles all but close calls
+            self.smallest = self.least_eigenvalue()
         if not self.smallest > noise:
             raise not_positive_definite("it is singular to working precision")
 

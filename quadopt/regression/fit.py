@@ -8,6 +8,8 @@ from scipy import sparse
 
 from quadopt.inputs.tables import Table, as_table
 from quadopt.linalg.threads import over_blocks
+from quadopt.regression.sources import Setting
+from quadopt.regression.summary import FitSummary, describe
 from quadopt.solution import Solution
 from quadopt.types import Array
 
@@ -34,6 +36,7 @@ class RidgeFit:
     lam: Any
     feature_names: list[Any] | None
     solution: Solution
+    _setting: Setting
 
     def predict(self, X: Any) -> Array:
         """Predict the targets.
@@ -49,6 +52,21 @@ class RidgeFit:
         """
         table = features(X, self.feature_names, len(self.coef))
         return linear_map(table, self.coef, self.intercept)
+
+    def summary(self, X: Any, y: Any = None, sample_weight: Any = None) -> FitSummary:
+        """Return the coefficients with their standard errors, the degrees of freedom and R².
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The data that the fit was made from, since it keeps none.
+
+        Returns
+        -------
+        FitSummary
+            It prints as a table, and renders as one in notebooks.
+        """
+        return describe(self, X, y, sample_weight, posterior=None)
 
     def __repr__(self) -> str:
         lam = f"{self.lam:.4g}" if np.ndim(self.lam) == 0 else f"of shape {self.lam.shape}"

@@ -36,9 +36,13 @@ def penalty_units(design: Design, standardize: bool) -> Any:
     if not standardize:
         return 1.0
     centred = design if design.centre else make_design(design.data, True)
-    variances = centred.squares() / design.total
+    return standard_units(centred.squares() / design.total, design.squares())
+
+
+def standard_units(variances: Any, squares: Any) -> Any:
+    """Return the variances, with 1 for the columns whose squares in Z are zero."""
     if not np.isfinite(variances).all():
         j = np.argmin(np.isfinite(variances))
         raise ValueError(f"X's column {j} is too large to standardise in float64. Rescale it.")
     # A column that is all zero after centring gets a zero coefficient under any penalty.
-    return np.where(design.squares() > 0, variances, 1.0)
+    return np.where(squares > 0, variances, 1.0)

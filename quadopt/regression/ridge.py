@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quadopt.inputs.controls import as_controls
 from quadopt.inputs.regression import as_data, as_penalty
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.problem import QuadraticProblem
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.prepare import make_design, penalty_units
-from quadopt.regression.routes import solve_ridge
+from quadopt.regression.sources import open_source
 from quadopt.solvers.auto import as_solver
-from quadopt.solvers.driver import checked
 from quadopt.solvers.protocol import Solver
 
 
@@ -59,16 +57,10 @@ def ridge(
     >>> ridge([[0], [1], [2]], [1, 3, 5], 2.0, fit_intercept=True).coef.round(6)
     array([1.])
     """
-    data = as_data(X, y, sample_weight)
-    d, names = data.table.values.shape[1], data.table.names
-    lam = as_penalty(lam, d, data.y.shape, names)
-    controls = as_controls((d, *data.y.shape[1:]), **keywords)
     chosen = as_solver(solver)
-    design = make_design(data, bool(fit_intercept), chosen is None or chosen.name == "cholesky")
-    solution, intercept = solve_ridge(
-        design, lam, penalty_units(design, standardize), solver, controls
-    )
-    return RidgeFit(checked(solution, controls).w, intercept, lam, names, solution)
+    direct = chosen is None or chosen.name == "cholesky"
+    source = open_source(X, y, sample_weight, fit_intercept, standardize, direct=direct)
+    return RidgeFit(*source.fit(lam, solver, **keywords))
 
 
 @np.errstate(all="ignore")

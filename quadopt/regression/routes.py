@@ -1,5 +1,6 @@
 """Which system a ridge fit solves: the primal, the dual or, failing those, QR."""
 
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -8,15 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import DEFAULTS, Controls
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.dual import DualLeastSquares
+from quadopt.linalg.least_squares.per_target import PerTargetOperator
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
 from quadopt.linalg.vectors import norms
 from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution
 from quadopt.solvers.cg import ConjugateGradient
+from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.driver import STALLED
 from quadopt.types import Array
 
@@ -30,6 +33,24 @@ def solve_ridge(
     values, groups = np.unique(lam, return_inverse=True)
     if len(values) == 1:
         return _solve(design, float(values[0]) * units, units, solver, controls)
+    # An eigendecomposition costs about as much as a dozen factors with their passes over X.
+    if (
+        len(values) > 12
+        and solver == "auto"
+        and controls is DEFAULTS
+        and design.dense
+        and design.d < design.n
+    ):
+        system = LeastSquares(design, 0.0, True)
+        system.A = PerTargetOperator(design, lam[0], units)
+        with suppress(NotPositiveDefiniteError):
+            solution = QuadraticProblem._of(system)._minimise(Cholesky("double"), controls)
+            if solution.converged:
+                solution.solver, solution.reason = (
+                    "spectral",
+                    "one decomposition serves all penalties",
+                )
+                return solution, design.intercept(solution.w)
     coef = np.zeros(design.cross.shape) if controls.w0 is None else controls.w0.copy()
     intercept, parts = np.empty(coef.shape[1]), []
     for group, value in enumerate(values.tolist()):

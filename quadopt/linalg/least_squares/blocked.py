@@ -104,7 +104,7 @@ class BlockedDesign(StreamedDesign):
         self.cross = cross
         if single is not None:
             lower = (ssyr if single else dsyr)(-self.total, self.offset, 1, a=lower, overwrite_a=1)
-            self.grams, squares = {single: lower}, lower.diagonal().astype(np.float64)
+            self.grams[single], squares = lower, lower.diagonal().astype(np.float64)
         self._squares = np.maximum(squares, 0)
         self._rough = bool(single)
 
@@ -118,7 +118,6 @@ class BlockedDesign(StreamedDesign):
         return self._squares
 
     def _gram(self, single: bool) -> Array:
-        self.grams = {}
         self._scan(single)
         return self.grams[single]
 

@@ -36,6 +36,7 @@ class Design(ABC):
     offset: Any = 0.0
     y_shift: Any = 0.0
     y_offset: Any = 0.0
+    baseline: Any = 0.0  # the column lengths lost to an earlier centring
 
     def __init__(self, data: Data, centre: bool) -> None:
         self.data = data
@@ -44,6 +45,7 @@ class Design(ABC):
         self.n, self.d = self.X.shape
         self.total = float(self.n if self.weights is None else self.weights.sum())
         self.grams: dict[bool, Array] = {}
+        self.row_grams: list[tuple[Array, Array]] = []
 
     @abstractmethod
     def normal(self, w: Array, fit: bool) -> Array:
@@ -86,7 +88,8 @@ class Design(ABC):
     def gram(self, single: bool = False) -> Array:
         """Return the lower triangle of ZᵀZ, F-ordered, perhaps only as accurate as float32."""
         if single not in self.grams:
-            self.grams = {single: self._gram(single)}
+            self.grams.clear()  # in place, as designs for other targets share it
+            self.grams[single] = self._gram(single)
         return self.grams[single]
 
     def blocks(self, least: int = 1) -> list[slice]:
@@ -103,6 +106,10 @@ class Design(ABC):
         block = np.subtract(self.raw(rows, columns), _pick(self.shift, columns), dtype=np.float64)
         block -= _pick(self.offset, columns)
         return self.weighted(block, rows)
+
+    def rotated(self, rows: slice, V: Array) -> Array:
+        """Return rows of ZV, for use on our own threads."""
+        return self.part(rows).dot(V)
 
     def targets(self, rows: Any = ALL) -> Array:
         """Return rows of T as a new array."""

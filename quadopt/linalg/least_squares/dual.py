@@ -67,8 +67,23 @@ class DualOperator(ProductOperator):
         """Exact unless there are unpenalised columns; it serves only as a scale."""
         return self._diagonal
 
+    def _product(self, single: bool) -> Array:
+        """Return Z P⁻¹Zᵀ as a new array. A float64 one is kept for the next penalty."""
+        design, kept = self.design, self.design.row_grams
+        if single:
+            return design.row_gram(np.sqrt(self.inverse), True)
+        for inverse, lower in kept[:]:
+            if np.array_equal(inverse, self.inverse):
+                return lower.copy("F")
+        lower = design.row_gram(np.sqrt(self.inverse), False)
+        kept[:] = [(self.inverse, lower)]
+        return lower.copy("F")
+
+    def single_pays(self, columns: int) -> bool:
+        return not self.design.row_grams and super().single_pays(columns)
+
     def lower(self, single: bool) -> Array:
-        lower, Q = self.design.row_gram(np.sqrt(self.inverse), single), self.Q
+        lower, Q = self._product(single), self.Q
         if Q.size:
             symm, syr2k = get_blas_funcs(("symm", "syr2k"), (lower,))
             with nullcontext() if self.small else serial_blas():

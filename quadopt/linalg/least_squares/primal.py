@@ -53,7 +53,8 @@ class ProductOperator(Operator):
         return self.design.product_cost(order != self.design.d) + order**3 / 150 + 10 * order**2
 
     def single_pays(self, columns: int) -> bool:
-        return self.dense and single_pays(self.depth, self.terms, columns)
+        known = False in self.design.grams
+        return self.dense and not known and single_pays(self.depth, self.terms, columns)
 
     def _factorise(self, single: bool) -> Factor:
         self._require_dense(2)

@@ -111,7 +111,7 @@ def minimum_norm(matrix: Array, targets: Array, metric: Array) -> Array:
 
 def column_sizes(design: Design, lengths: Array) -> Array:
     """Return the lengths before centring, since the data were rounded at that size."""
-    return np.hypot(lengths, sqrt(design.total) * (design.shift + design.offset))
+    return np.hypot(lengths, sqrt(design.total) * (design.shift + design.offset) + design.baseline)
 
 
 def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any]:

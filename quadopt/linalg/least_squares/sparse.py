@@ -77,6 +77,9 @@ class SparseDesign(StreamedDesign):
         block = self.X if rows is ALL else self.X[rows]
         return (block if columns is ALL else block[:, columns]).toarray()
 
+    def rotated(self, rows: slice, V: Array) -> Array:
+        return self.weighted(self.shifted[rows] @ V - self.offset @ V, rows)
+
     def squares(self) -> Array:
         return self._squares
 

@@ -1,0 +1,101 @@
+"""One singular value decomposition, which serves every penalty and every target."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh, lapack, svd
+
+from quadopt.linalg.blas import gram, matmul
+from quadopt.linalg.least_squares.summary import Summary
+from quadopt.linalg.vectors import dots, norms, quotient, scaled
+from quadopt.types import EPS, Array
+
+
+def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
+    """Return W, s and V with R = W·diag(s)·Vᵀ, right for each column whatever its scale."""
+    flip = R.shape[0] < R.shape[1]
+    B = R.T if flip else R
+    # The eigenvectors of the product are quickest. They serve if the other side is orthogonal too.
+    order = np.argsort(-norms(B))
+    product = gram(B[:, order])
+    if np.isfinite(product).all():
+        right = np.empty(product.shape)
+        right[order] = eigh(product, driver="evd", overwrite_a=True, check_finite=False)[1]
+        left = matmul(B, right)
+        s = norms(left)
+        left *= quotient(1.0, s)
+        if np.abs(gram(left) - np.eye(len(s))).max() < 3e-11:
+            return (right, s, left) if flip else (left, s, right)
+    lengths = norms(R)
+    if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
+        W, s, Vt = svd(R, full_matrices=False, check_finite=False)
+        return W, s, Vt.T
+    # One-sided Jacobi with row and column pivoting (Drmač and Veselić, 2008).
+    s, left, right, work, _, failed = lapack.dgejsv(B, joba=2, jobr=0, jobp=0)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition of X did not converge.")
+    s *= work[0] / work[1]
+    W, V = (right, left) if flip else (left, right)
+    # A trace of a huge column's direction in a small vector is rounding to V, but not to R·V.
+    traces = np.where(s[:, None] > 100 * s, scaled(quotient(1.0, s), W.T @ (R @ V)), 0.0)
+    return W, s, V - V @ traces
+
+
+class Spectrum:
+    """Ridge on summarised rows, for the penalty λ·Σ metric·w².
+
+    Attributes
+    ----------
+    s : ndarray of shape (r,)
+        The singular values of Z/√metric that stand above rounding.
+    V : ndarray of shape (d, r)
+        Their right vectors, divided by √metric so that they give coefficients.
+    c : ndarray of shape (r, k)
+        The targets along the left vectors.
+    rest : ndarray of shape (k,)
+        The squared residual that no coefficients can remove.
+    condition : float
+        Roughly the condition number of Z with its columns scaled alike.
+    """
+
+    def __init__(self, summary: Summary, centre: bool, metric: Any) -> None:
+        self.summary, self.centre = summary, centre
+        R, U = summary.system(centre)
+        root = np.broadcast_to(np.sqrt(metric), R.shape[1])
+        lengths = norms(R) if len(R) else np.zeros(len(root))
+        used = (lengths > 0) & np.isfinite(root)
+        W, s, V = np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
+        if used.any():
+            W, s, part = accurate_svd(R[:, used] / root[used])
+            V = np.zeros((len(root), len(s)))
+            V[used] = scaled(1 / root[used], part)
+        sizes = np.hypot(lengths, summary.baseline(centre))
+        real = s > 8 * EPS * sqrt(len(root)) * norms(scaled(sizes, V))
+        W, self.s, self.V = W[:, real], s[real], V[:, real]
+        self.c = matmul(W.T, U) if W.size else np.empty((0, U.shape[1]))
+        self.rest = summary.rest
+        if len(self.s) < len(R):
+            outside = U - matmul(W, self.c) if W.size else U
+            self.rest = self.rest + dots(outside, outside)
+        self.condition = float((norms(scaled(lengths, self.V)) / self.s).max(initial=1.0))
+
+    def gains(self, lams: Array) -> Array:
+        """Return s / (s² + λ), of shape (r, len(lams))."""
+        return 1 / (self.s[:, None] + lams / self.s[:, None])
+
+    def fitted_shares(self, lams: Array) -> Array:
+        """Return s² / (s² + λ), whose sums are the effective degrees of freedom."""
+        return self.s[:, None] * self.gains(lams)
+
+    def missed_shares(self, lams: Array) -> Array:
+        """Return λ / (s² + λ), without cancellation."""
+        return lams / self.s[:, None] * self.gains(lams)
+
+    def penalties(self, below: float, above: float, per_decade: int) -> Array:
+        """Return a grid from `below` times the least s² to `above` times the largest."""
+        squares = self.s**2 if len(self.s) else np.ones(1)
+        low, high = below * squares.min(), above * squares.max()
+        if not 1e-300 < low < high < 1e300:
+            raise ValueError("The penalties for this X are beyond float64's range. Rescale it.")
+        return np.geomspace(low, high, round(per_decade * np.log10(high / low)) + 1)

@@ -1,0 +1,144 @@
+"""A mergeable summary of rows, which serves folds, streams and clusters."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dtrsm
+
+from quadopt.errors import NotPositiveDefiniteError
+from quadopt.inputs.regression import Data
+from quadopt.inputs.tables import Table
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.dense import DenseFactor
+from quadopt.linalg.least_squares.design import Design, SmallDesign
+from quadopt.linalg.least_squares.qr import triangle
+from quadopt.linalg.vectors import dots, norms
+from quadopt.types import Array
+
+# The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
+WELL_CONDITIONED = 3e-4
+
+
+class Summary(NamedTuple):
+    """A few rows that stand for many: ‖T − Zw‖² = ‖U − Rw‖² + rest, about the means.
+
+    Attributes
+    ----------
+    rows : int
+        How many rows of positive weight there were.
+    weight, log_weight : float
+        The sum of their weights, and of those weights' logarithms.
+    shift, offset : ndarray of shape (d + k,)
+        The means of X and then y, in two parts.
+    R : ndarray of shape (m, d), with m ≤ d
+    U : ndarray of shape (m, k)
+    rest : ndarray of shape (k,)
+    """
+
+    rows: int
+    weight: float
+    log_weight: float
+    shift: Array
+    offset: Array
+    R: Array
+    U: Array
+    rest: Array
+
+    def mean(self) -> Array:
+        """Return the means of X."""
+        return (self.shift + self.offset)[: self.R.shape[1]]
+
+    def mean_error(self, w: Array) -> Array:
+        """Return the mean of y − Xw, for w of shape (d, k): the intercept that goes with w."""
+        d = len(w)
+        coarse, fine = (part[d:] - matmul(w.T, part[:d]) for part in (self.shift, self.offset))
+        return coarse + fine
+
+    def system(self, centre: bool) -> tuple[Array, Array]:
+        """Return R and U, with the means as a further row if there is no intercept."""
+        if centre:
+            return self.R, self.U
+        x, y = np.split(np.sqrt(self.weight) * (self.shift + self.offset), [self.R.shape[1]])
+        return np.vstack([x, self.R]), np.vstack([y, self.U])
+
+    def baseline(self, centre: bool) -> Any:
+        """Return the length that centring took off each column."""
+        return np.sqrt(self.weight) * self.mean() * centre
+
+    def about(self, origin: "Summary") -> Array:
+        """Return the means less another summary's, without cancellation."""
+        return (self.shift - origin.shift) + (self.offset - origin.offset)
+
+
+def summarise(design: Design, limit: float = WELL_CONDITIONED) -> Summary:
+    """Summarise a centred design."""
+    weights, k = design.weights, design.y[0].size
+    kept = None if weights is None else np.flatnonzero(weights)
+    rows = design.n if kept is None else len(kept)
+    logs = 0.0 if weights is None else float(np.log(weights[kept]).sum())
+    if rows > design.d + 1:
+        R, U, rest = _compressed(design, limit)
+    else:
+        # Reflect the intercept's direction onto the heaviest row, which centring has emptied.
+        which = np.arange(rows) if weights is None else np.argsort(-weights, kind="stable")[:rows]
+        both = np.column_stack([design.part(which), design.targets(which)])
+        root = np.ones(rows) if weights is None else np.sqrt(weights[which])
+        both = both[1:] - np.outer(root[1:] / (root[0] + np.sqrt(design.total)), both[0])
+        R, U, rest = both[:, : design.d].copy(), both[:, design.d :].copy(), np.zeros(k)
+    shift, offset = (
+        np.append(design.shift, design.y_shift),
+        np.append(design.offset, design.y_offset),
+    )
+    return Summary(rows, design.total, logs, shift, offset, R, U, rest)
+
+
+def _compressed(design: Design, limit: float) -> tuple[Array, Array, Array]:
+    """Reach the triangle through ZᵀZ where that is safe, and otherwise by QR."""
+    gram = design.gram()
+    varying = gram.diagonal() != 0
+    if not varying.all():  # constant columns are common in a chunk, and need no QR
+        if not varying.any() or design.cross[~varying].any():
+            return triangle(design)
+        gram = np.asfortranarray(gram[np.ix_(varying, varying)])
+    try:
+        factor = DenseFactor(gram)
+    except NotPositiveDefiniteError:
+        return triangle(design)
+    size = np.atleast_1d(design.target_size)
+    in_range = factor.scale.min() > 1e-140 and size.max() < 1e140
+    if not (in_range and factor.least_eigenvalue() > limit):
+        return triangle(design)
+    R = np.zeros((len(gram), design.d))
+    R[:, varying] = np.triu(factor.lower.T)
+    cross = design.cross.reshape(design.d, -1)[varying]
+    U = dtrsm(1.0, factor.lower, cross.T, side=1, lower=1, trans_a=1).T
+    rest = size**2 - dots(U, U)
+    if np.any(rest < 1e-5 * size**2):  # the subtraction has cancelled
+        w = np.zeros((design.d, len(rest)))
+        w[varying] = factor.solve(cross)
+        rest = norms(design.targets().reshape(design.n, -1) - design.times(w)) ** 2
+    return R, U, rest
+
+
+def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
+    """Return the summary of all the parts' rows together."""
+    if len(parts) == 1:
+        return parts[0]
+    first, *others = parts = sorted(parts, key=lambda part: -part.weight)
+    d, weight, drift, links = first.R.shape[1], first.weight, 0.0 * first.offset, []
+    for part in others:  # each gap between means is one more row
+        gap, share = part.about(first) - drift, part.weight / (weight + part.weight)
+        links.append(np.sqrt(weight * share) * gap)
+        drift, weight = drift + share * gap, weight + part.weight
+    R = np.vstack([*(part.R for part in parts), np.array(links)[:, :d]])
+    U = np.vstack([*(part.U for part in parts), np.array(links)[:, d:]])
+    rest = sum(part.rest for part in parts)
+    if len(R) > d:
+        R, U, more = _compressed(SmallDesign(Data(Table(R), U, None), False), limit)
+        rest = rest + more
+    # Moving the shift keeps the offset small, however far a stream drifts.
+    shift = first.shift + (first.offset + drift)
+    offset = ((first.shift - shift) + first.offset) + drift
+    rows, logs = sum(part.rows for part in parts), sum(part.log_weight for part in parts)
+    return Summary(rows, weight, logs, shift, offset, R, U, np.asarray(rest))

@@ -1,0 +1,227 @@
+"""Bayesian linear regression: a Gaussian prior on w, a flat one on the intercept."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from quadopt.inputs.arrays import as_floats, check_not_negative
+from quadopt.inputs.regression import as_penalty
+from quadopt.linalg import memory
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.least_squares.spectral import Spectrum
+from quadopt.linalg.vectors import scaled
+from quadopt.regression.fit import RidgeFit, features, linear_map
+from quadopt.regression.sources import open_source
+from quadopt.regression.summary import FitSummary, describe
+from quadopt.types import Array
+
+
+class Evidence:
+    """The marginal likelihood as a function of λ, with the noise at its best for each λ."""
+
+    def __init__(self, spectrum: Spectrum, counts: bool, hyperprior: Array) -> None:
+        summary = spectrum.summary
+        self.spectrum, self.squares = spectrum, spectrum.s[:, None] ** 2
+        self.free = (summary.weight if counts else summary.rows) - spectrum.centre
+        if not self.free > 0:
+            raise ValueError("The noise cannot be estimated from 1 sample. Give more rows.")
+        self.constant = 0.5 * (
+            summary.log_weight * (not counts) - spectrum.centre * np.log(summary.weight)
+        )
+        self.noise_shape, self.noise_rate, self.shape, self.rate = hyperprior
+
+    def _noise(self, lam: Array, misfit: Array) -> Array:
+        rates = 2 * (self.noise_rate + self.rate * lam)
+        noise = (self.spectrum.rest + misfit + rates) / (
+            self.free + 2 * (self.noise_shape + self.shape)
+        )
+        return np.maximum(noise, 1e-300)  # a constant y has none
+
+    def at(self, lam: Array) -> tuple[Array, Array, Array]:
+        """Return the noise variance, the log evidence and its slope in log λ, per target."""
+        missed = lam / (self.squares + lam)
+        misfit = missed * self.spectrum.c**2
+        noise = self._noise(lam, misfit.sum(axis=0))
+        value = self.constant - 0.5 * (
+            self.free * np.log(2 * np.pi * noise)
+            + (self.spectrum.rest + misfit.sum(axis=0)) / noise
+            + np.log1p(self.squares / lam).sum(axis=0)
+        )
+        fitted = self.squares / (self.squares + lam)
+        pull = ((misfit * fitted).sum(axis=0) + 2 * self.rate * lam) / noise
+        return noise, value, 0.5 * (fitted.sum(axis=0) - pull) + self.shape
+
+    def best(self) -> tuple[Array, Array]:
+        """Return each target's best λ, and whether that is at an edge of the range searched."""
+        grid = self.spectrum.penalties(1e-12, 1e8, 6)
+        lams = grid[:, None]
+        noise = self._noise(lams, self.spectrum.missed_shares(grid).T @ self.spectrum.c**2)
+        # In units of the last noise, so that the units of y leave no trace in the rounding.
+        values = -(self.free / 2 + self.noise_shape + self.shape) * np.log(noise / noise[-1])
+        values += (
+            self.shape * np.log(lams) - 0.5 * np.log1p(self.squares / grid).sum(axis=0)[:, None]
+        )
+        top, flat = values.argmax(axis=0), values.max(axis=0) - 1e-9 * max(1, self.free / 1e4)
+        top = np.where(values[-1] >= flat, len(grid) - 1, np.where(values[0] >= flat, 0, top))
+        edge = (top == 0) | (top == len(grid) - 1)
+        low, high = grid[np.where(edge, top, top - 1)], grid[np.where(edge, top, top + 1)]
+        for _ in range(42):  # bisect on the slope, which finds a peak to full precision
+            middle = np.sqrt(low) * np.sqrt(high)
+            rising = self.at(middle)[2] > 0
+            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+        return low, edge
+
+
+@dataclass(eq=False, repr=False)
+class BayesianFit(RidgeFit):
+    """A `RidgeFit` at the posterior mean, with the posterior's spread.
+
+    With k targets, each has its own penalty and noise, and figures have shape (k,).
+
+    Attributes
+    ----------
+    noise_variance : float
+        σ², of a row of weight 1. The prior variance of a coefficient is σ²/lam.
+    log_evidence : float
+        The log marginal likelihood, with a flat prior of density 1 on the intercept.
+    at_edge : bool
+        Whether the evidence was still rising at an end of the range searched.
+    covariance : ndarray of shape (d, d) or (k, d, d)
+        Of the coefficients; formed when it is asked for.
+    """
+
+    noise_variance: Any
+    log_evidence: Any
+    at_edge: Any
+    _V: Array  # (d, r): the directions that the data inform
+    _squares: Array  # (r, 1): their squared singular values
+    _metric: Array
+    _mean: Array
+
+    def _variance(self, rows: Any) -> Array:
+        """Return xᵀ(ZᵀZ + λ·metric)⁻¹x, of shape (m, k), for dense centred rows."""
+        lam, along = np.ravel(self.lam), matmul(rows, self._V)
+        out = matmul(along**2, 1 / (self._squares + lam))
+        if self._V.shape[1] < len(self._V):  # elsewhere the prior stands
+            beyond = rows - matmul(along, self._V.T) * self._metric
+            out = out + (beyond**2 @ (1 / self._metric))[:, None] / lam
+        return out
+
+    def _uninformed(self) -> Array:
+        """Return each coefficient's prior variance, times λ, that the data leave untouched."""
+        if self._V.shape[1] == len(self._V):
+            return np.zeros(len(self._V))
+        return np.maximum(1 / self._metric - (self._V**2).sum(axis=1), 0)
+
+    @property
+    def covariance(self) -> Array:
+        V, noises = self._V, np.atleast_1d(self.noise_variance)
+        d, r = V.shape
+        memory.require(8 * (len(noises) + 2) * d**2, "The covariance", "Use predict or summary.")
+        prior = np.diag(1 / self._metric) - V @ V.T if r < d else 0.0
+        blocks = [
+            noise * (V @ scaled(1 / (self._squares[:, 0] + lam), V.T) + prior / lam)
+            for lam, noise in np.broadcast(np.ravel(self.lam), noises)
+        ]
+        return np.array(blocks) if self.coef.ndim == 2 else blocks[0]
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the targets, and perhaps their standard deviations.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or data frame, of shape (m, d)
+        return_std : bool
+            Also return the standard deviation of a new observation of weight 1: the noise, and
+            the uncertainty of the coefficients and the intercept.
+
+        Returns
+        -------
+        mean : ndarray of shape (m,) or (m, k)
+        std : ndarray of the same shape
+            Only with `return_std`.
+        """
+        if not return_std:
+            return super().predict(X)
+        table = features(X, self.feature_names, len(self.coef))
+        mean = linear_map(table, self.coef, self.intercept)
+        variance, step = np.empty((len(mean), self.coef[0].size)), max(16, 2**19 // len(self.coef))
+        for start in range(0, len(mean), step):
+            rows = table.values[start : start + step]
+            rows = (rows.toarray() if sparse.issparse(rows) else rows) - self._mean
+            variance[start : start + step] = self._variance(rows.astype(np.float64, copy=False))
+        variance += 1 + self._setting.centre / self._setting.total
+        return mean, np.sqrt(variance * self.noise_variance).reshape(mean.shape)
+
+    def summary(self, X: Any, y: Any = None, sample_weight: Any = None) -> FitSummary:
+        """As `RidgeFit.summary`, with posterior standard deviations as the errors."""
+        lam, noise = np.ravel(self.lam), np.atleast_1d(self.noise_variance)
+        variance = self._V**2 @ (1 / (self._squares + lam)) + self._uninformed()[:, None] / lam
+        at_zero = self._variance(self._mean[None])[0] + 1 / self._setting.total
+        return describe(self, X, y, sample_weight, (noise, variance * noise, at_zero * noise))
+
+
+def bayesian_ridge(
+    X: Any,
+    y: ArrayLike,
+    lam: ArrayLike | None = None,
+    *,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    standardize: bool = False,
+    weights_are_counts: bool = False,
+    hyperprior: ArrayLike = (0, 0, 0, 0),
+) -> BayesianFit:
+    """Fit y = Xw + c + noise, with noise ~ N(0, σ²/weight) and the prior w ~ N(0, σ²/lam).
+
+    Parameters
+    ----------
+    X, y, fit_intercept, sample_weight, standardize
+        As for `ridge`.
+    lam : float or array_like of shape (1, k), optional
+        Above zero. By default it maximises the evidence, as σ² always does; there is a warning
+        if the evidence has no peak within the range searched.
+    weights_are_counts : bool
+        Read a weight as a number of repeated rows, and not as one row's precision.
+    hyperprior : array_like of shape (4,)
+        The shape and rate of a Gamma prior on the noise's precision, and then of one on the
+        coefficients' precision, as in scikit-learn. Zeros leave the fit free of units.
+
+    Returns
+    -------
+    BayesianFit
+    """
+    hyperprior = as_floats(hyperprior, "hyperprior")
+    if hyperprior.shape != (4,):
+        raise ValueError(f"hyperprior must be four numbers, but has shape {hyperprior.shape}.")
+    check_not_negative(hyperprior, "hyperprior")
+    with np.errstate(all="ignore"):
+        source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+        design, metric = source.design, source.positive(source.units)
+        if lam is not None:
+            lam = as_penalty(lam, design.d, design.y.shape, None)
+            if np.ndim(lam) == 1 or not np.all(lam):
+                raise ValueError("lam must be above zero, and a number or of shape (1, k).")
+        spectrum, _, _, expand = source.decompose(metric)
+        memory.require(16 * design.d * len(spectrum.s), "The posterior", "Use ridge_cv.")
+        evidence = Evidence(spectrum, weights_are_counts, hyperprior)
+        edge = np.zeros(spectrum.c.shape[1], bool)
+        if lam is None:
+            found, edge = evidence.best()
+            lam = found[None] if design.y.ndim == 2 else float(found[0])
+        noise, value, _ = evidence.at(np.ravel(lam))
+        fit = BayesianFit(
+            *source.fit(lam), *map(source.shaped, (noise, value, edge)),  # type: ignore[call-arg]
+            expand(spectrum.V), evidence.squares, np.broadcast_to(metric, design.d), source.mean(),
+        )  # fmt: skip
+    if edge.any():
+        warnings.warn(
+            "The evidence has no peak: the best lam is at an edge of the range searched (see "
+            "fit.at_edge). A huge lam means that X explains nothing; a tiny one, no noise.",
+            stacklevel=2,
+        )
+    return fit

@@ -1,0 +1,1 @@
+"""Many penalties at once: the path, and cross-validation."""

@@ -1,0 +1,165 @@
+"""Held-out errors over splits of the rows: by one decomposition a fold, or by CG."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from quadopt.inputs.controls import Controls
+from quadopt.inputs.regression import Data
+from quadopt.inputs.selection import Split
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.least_squares.spectral import Spectrum
+from quadopt.linalg.least_squares.summary import Summary, merge, summarise
+from quadopt.linalg.vectors import dots, scaled
+from quadopt.regression.fit import linear_map
+from quadopt.regression.prepare import make_design
+from quadopt.regression.routes import solve_ridge
+from quadopt.regression.sources import SELECTION_LIMIT
+from quadopt.solvers.driver import checked
+from quadopt.types import Array
+
+NO_TRAINING_ROWS = "A split has no training rows of positive weight. Use other splits."
+
+
+class Errors:
+    """Weighted held-out errors, gathered over folds or rows: their mean and its standard error."""
+
+    def __init__(self, penalties: int, targets: int, per_target: bool) -> None:
+        self.per_target = per_target
+        shape = (penalties, targets) if per_target else (penalties,)
+        self.first, self.second, self.weight, self.count = np.zeros(shape), np.zeros(shape), 0.0, 0
+
+    def add(self, squares: Array, weights: Array) -> None:
+        """Add groups, given their weighted sums of squares, (groups, L, k), and their weights."""
+        if not self.per_target:
+            squares = squares.mean(axis=2) if squares.shape[2] > 1 else squares[:, :, 0]
+        inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        self.first += squares.sum(axis=0)
+        self.second += np.einsum("i,i...,i...->...", inverse, squares, squares)
+        self.weight += float(weights.sum())
+        self.count += int(np.count_nonzero(weights))
+
+    def absorb(self, other: "Errors") -> "Errors":
+        """Add another's groups."""
+        self.first, self.second = self.first + other.first, self.second + other.second
+        self.weight, self.count = self.weight + other.weight, self.count + other.count
+        return self
+
+    def result(self) -> tuple[Array, Array]:
+        """Return the mean and its standard error."""
+        if not self.weight:
+            raise ValueError("No held-out row has a positive weight. Use other splits.")
+        mean = self.first / self.weight
+        variance = np.maximum(self.second / self.weight - mean**2, 0)
+        return mean, np.sqrt(variance / max(self.count - 1, 1))
+
+
+def summary_of(data: Data, rows: Any) -> Summary | None:
+    """Summarise some rows, copying only a few at a time. None if they have no weight."""
+    d = data.table.values.shape[1]
+    step = max(4 * d, 2**21 // d)
+    if isinstance(rows, slice) and isinstance(data.table.values, np.ndarray):
+        pieces: Any = [rows]
+    else:
+        rows = np.arange(len(data.y))[rows]
+        pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
+    parts = (data.take(piece) for piece in pieces)
+    summaries = (
+        summarise(make_design(part, True, True, True), SELECTION_LIMIT)
+        for part in parts
+        if part.weights is None or part.weights.any()
+    )
+    first = next(summaries, None)
+    return first and reduce(lambda a, b: merge([a, b], SELECTION_LIMIT), summaries, first)
+
+
+def complements(tests: list[Summary | None]) -> Iterator[tuple[Summary, Summary]]:
+    """Yield each fold after the merger of all the others. Subtracting it instead would cancel."""
+    present = [test for test in tests if test is not None]
+    if len(present) < 2:
+        raise ValueError(NO_TRAINING_ROWS)
+    for i, test in enumerate(present):
+        yield merge(present[:i] + present[i + 1 :], SELECTION_LIMIT), test
+
+
+def summarised_splits(data: Data, splits: list[Split]) -> Iterator[tuple[Summary, Summary]]:
+    """Yield the training and test summaries of each split that has test rows."""
+    if splits[0][0] is None:
+        yield from complements([summary_of(data, test) for _, test in splits])
+        return
+    for rows in splits:
+        train, test = (summary_of(data, part) for part in rows)
+        if train is None:
+            raise ValueError(NO_TRAINING_ROWS)
+        if test is not None:
+            yield train, test
+
+
+class Fold:
+    """A held-out summary, in the coordinates of its training rows' spectrum."""
+
+    def __init__(self, train: Summary, test: Summary, centre: bool, metric: Any) -> None:
+        self.spectrum = spectrum = Spectrum(train, centre, metric)
+        gap = np.sqrt(test.weight) * (test.about(train) if centre else test.shift + test.offset)
+        x, y = np.split(gap, [len(spectrum.V)])
+        self.rows, self.targets = matmul(np.vstack([x, test.R]), spectrum.V), np.vstack([y, test.U])
+        self.rest, self.weight = test.rest, test.weight
+        del spectrum.V, spectrum.summary  # many folds are held at once
+
+    def residuals(self, lams: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of penalties, with the residuals for them, of shape (m, penalties, k)."""
+        (m, k), c = self.targets.shape, self.spectrum.c
+        gains, step = self.spectrum.gains(lams), max(1, 256 // k)
+        for start in range(0, len(lams), step):
+            run = slice(start, start + step)
+            if step == 1:  # with many targets, the rows are the smaller operand to scale
+                fitted = matmul(self.rows * gains[:, start], c)
+            else:
+                along = gains[:, run, None] * c[:, None]
+                fitted = matmul(self.rows, along.reshape(len(c), along.shape[1] * k))
+            fitted = fitted.reshape(m, -1, k)
+            yield run, np.subtract(self.targets[:, None], fitted, out=fitted)
+
+    def squares(self, lams: Array) -> Array:
+        """Return the weighted sum of squared errors, of shape (L, k)."""
+        parts = [np.einsum("ilk,ilk->lk", r, r) for _, r in self.residuals(lams)]
+        return np.concatenate(parts) + self.rest
+
+
+class IterativeFold:
+    """A split of a sparse X too large to decompose. Each penalty starts from the next larger."""
+
+    def __init__(self, data: Data, split: Split, centre: bool, units: Any) -> None:
+        self.data, self.centre, self.units = data, centre, units
+        self.train, self.test = split
+        weights = np.ones(len(data.y)) if data.weights is None else data.weights
+        self.weight = float(weights[self.test].sum())
+
+    def squares(self, lams: Array) -> Array:
+        """As `Fold.squares`."""
+        rows = (
+            np.delete(np.arange(len(self.data.y)), self.test) if self.train is None else self.train
+        )
+        train, test = self.data.take(rows), self.data.take(self.test)
+        if train.weights is not None and not train.weights.any():
+            raise ValueError(NO_TRAINING_ROWS)
+        design, controls = make_design(train, self.centre), Controls()
+        out = np.empty((len(lams), test.y[0].size))
+        for j in np.argsort(-lams):
+            solution, intercept = solve_ridge(design, float(lams[j]), self.units, "auto", controls)
+            controls = Controls(w0=checked(solution, controls).w)
+            r = test.y - linear_map(test.table, solution.w, intercept)
+            out[j] = dots(r, r if test.weights is None else scaled(test.weights, r))
+        return out
+
+
+def fold_errors(folds: list[Any], lams: Array, per_target: bool) -> tuple[Array, Array]:
+    """Return the mean held-out error for each penalty, and its standard error."""
+    errors = None
+    for fold in folds:
+        squares = fold.squares(lams)
+        errors = errors or Errors(len(lams), squares.shape[1], per_target)
+        errors.add(squares[None], np.array([fold.weight]))
+    return (errors or Errors(1, 1, False)).result()

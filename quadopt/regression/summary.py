@@ -1,0 +1,143 @@
+"""Standard errors, degrees of freedom and R² of a linear fit."""
+
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from quadopt.display import html_table, html_text, text_table
+from quadopt.linalg import memory
+from quadopt.linalg.vectors import dots, norms
+from quadopt.regression.sources import Source, open_source
+from quadopt.types import Array
+
+_HEADER = ("", "coef", "std error")
+_SHOWN = 60  # rows of a printed table; the attributes hold everything
+SAMPLING = (
+    "Errors are the spread of these estimates over repeated noise, at a fixed lam. They leave out "
+    "the penalty's bias towards zero, so unless lam is 0 they give no confidence intervals."
+)
+POSTERIOR = "Errors are posterior standard deviations, at the fitted lam and noise variance."
+
+
+@dataclass(frozen=True, repr=False)
+class FitSummary:
+    """A linear fit in figures. With k targets, each figure gains a last axis of length k.
+
+    Attributes
+    ----------
+    names : list of length d
+    coef, std_error : ndarray of shape (d,)
+        The error is NaN for a coefficient held at a bound.
+    intercept, intercept_std_error : float or None
+    df : float
+        Effective degrees of freedom: the trace of the hat matrix, with 1 for an intercept.
+    r_squared : float
+        About the mean of y if there is an intercept, and otherwise about zero.
+    noise_variance : float
+        Of a row of weight 1. NaN if no degrees of freedom are left.
+    rows : int
+    targets : list of length k, or None
+    note : str
+        What the errors mean.
+    """
+
+    names: list[Any]
+    coef: Array
+    std_error: Array
+    intercept: Any
+    intercept_std_error: Any
+    df: Any
+    r_squared: Any
+    noise_variance: Any
+    rows: int
+    targets: list[Any] | None
+    note: str
+
+    def _sections(self) -> list[tuple[str, list[list[str]]]]:
+        sections = []
+        for j, target in enumerate((self.targets or [None])[:10]):
+            at: Any = (...,) if self.targets is None else (..., j)
+            df, r2, noise = (
+                np.asarray(v)[at] for v in (self.df, self.r_squared, self.noise_variance)
+            )
+            title = (
+                f"{self.rows:,} rows, effective df {df:.4g}, R² {r2:.4f}, noise sd {noise**0.5:.4g}"
+            )
+            lines = list(zip(self.names[:_SHOWN], self.coef[at], self.std_error[at]))
+            if self.intercept is not None:
+                pair = (np.asarray(v)[at] for v in (self.intercept, self.intercept_std_error))
+                lines.insert(0, ("(intercept)", *pair))  # type: ignore[arg-type]
+            cells = [[str(name), f"{value:.6g}", f"{error:.4g}"] for name, value, error in lines]
+            if len(self.names) > _SHOWN:
+                cells.append([f"and {len(self.names) - _SHOWN:,} more", "", ""])
+            sections.append((title if self.targets is None else f"{target}: {title}", cells))
+        return sections
+
+    def _footer(self) -> str:
+        hidden = len(self.targets or ()) - 10
+        return f"And {hidden:,} more targets. {self.note}" if hidden > 0 else self.note
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{title}\n{text_table(_HEADER, cells, '<>>')}" for title, cells in self._sections()
+        ]
+        return "\n\n".join([*parts, fill(self._footer(), 80)])
+
+    def _repr_html_(self) -> str:
+        parts = (
+            f"<p>{html_text(t)}</p>{html_table(_HEADER, cells)}" for t, cells in self._sections()
+        )
+        return f"{''.join(parts)}<p>{html_text(self._footer())}</p>"
+
+
+@np.errstate(all="ignore")
+def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> FitSummary:
+    """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
+    centre, standardize, total, targets = fit._setting
+    source = open_source(
+        X, y, sample_weight, centre, standardize, exact=True, order=fit.feature_names
+    )
+    if source.design.cross.shape != fit.coef.shape or not np.isclose(
+        source.setting.total, total, atol=0
+    ):
+        raise ValueError("summary needs the X, y and sample_weight that the fit was made from.")
+    d = len(fit.coef)
+    coef = fit.coef.reshape(d, -1)
+    metric, lams = _penalty(fit, source)
+    spectrum, _, _, expand = source.decompose(metric)
+    design, summary = source.design, spectrum.summary
+    shares = spectrum.fitted_shares(lams)
+    residual = np.atleast_1d(norms(design.targets() - design.times(fit.coef))) ** 2 + source.rest
+    spread = np.atleast_1d(design.target_size) ** 2 + source.rest
+    if posterior is None:
+        # The residual's expected size, tr (I − H)², summed so that it does not cancel.
+        spare = summary.rows - centre - len(shares) + dots(*[spectrum.missed_shares(lams)] * 2)
+        noise = np.where(spare > 0, residual / spare, np.nan)
+        memory.require(16 * d * len(shares), "The summary", "Summarise a fit with fewer columns.")
+        V, gains = expand(spectrum.V), spectrum.gains(lams) ** 2
+        variance = V**2 @ gains * noise
+        variance[np.isinf(metric)] = np.nan
+        at_zero = (1 / summary.weight + (source.mean() @ V) ** 2 @ gains) * noise
+    else:
+        noise, variance, at_zero = posterior
+    df = np.broadcast_to(shares.sum(axis=0) + centre, coef.shape[1])
+    if targets is None and fit.coef.ndim == 2:
+        targets = [f"y{j}" for j in range(coef.shape[1])]
+    shaped = source.shaped
+    return FitSummary(
+        fit.feature_names or [f"x{j}" for j in range(d)], fit.coef, shaped(np.sqrt(variance)),
+        fit.intercept if centre else None, shaped(np.sqrt(at_zero)) if centre else None,
+        shaped(df), shaped(1 - residual / spread), shaped(noise), summary.rows, targets,
+        SAMPLING if posterior is None else POSTERIOR,
+    )  # fmt: skip
+
+
+def _penalty(fit: Any, source: Source) -> tuple[Array, Array]:
+    """Write a fit's penalty as a metric, of shape (d,), and a multiple for each target."""
+    d = len(fit.coef)
+    metric, lams = np.broadcast_to(source.units, d), np.ravel(fit.lam)
+    if np.ndim(fit.lam) == 1:
+        metric, lams = (metric * lams, np.ones(1)) if lams.any() else (metric, np.zeros(1))
+    return source.positive(metric), lams
