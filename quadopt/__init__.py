@@ -4,9 +4,11 @@ from quadopt.comparison.compare import compare
 from quadopt.comparison.report import Report, Row
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
 from quadopt.linalg.operators import Operator
+from quadopt.newton import newton
 from quadopt.problem import QuadraticProblem, solve
 from quadopt.regression.bayesian import BayesianFit, bayesian_ridge
 from quadopt.regression.fit import RidgeFit
+from quadopt.regression.kernel.model import KernelFit, kernel_ridge
 from quadopt.regression.ridge import ridge, ridge_problem
 from quadopt.regression.selection.cv import RidgeCVFit, ridge_cv
 from quadopt.regression.selection.path import RidgePath, ridge_path
@@ -27,6 +29,7 @@ __all__ = [
     "FitSummary",
     "GradientDescent",
     "History",
+    "KernelFit",
     "NotPositiveDefiniteError",
     "Operator",
     "QuadraticProblem",
@@ -39,6 +42,8 @@ __all__ = [
     "Solver",
     "bayesian_ridge",
     "compare",
+    "kernel_ridge",
+    "newton",
     "ridge",
     "ridge_cv",
     "ridge_path",

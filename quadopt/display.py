@@ -1,6 +1,7 @@
-"""Tables and plot axes, in which users' text stays text."""
+"""Tables, plot axes and progress bars, in which users' text stays text."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from html import escape
 from typing import Any
 
@@ -44,3 +45,12 @@ def legend(ax: Any, lines: Sequence[Any], labels: Sequence[Any], **style: Any) -
     box = ax.legend(lines, ["label"] * len(lines), **style)
     for text, label in zip(box.get_texts(), labels):
         text.set(text=str(label), parse_math=False)
+
+
+def progress_bar(wanted: bool, unit: str, count: int | None = None, leave: bool = True) -> Any:
+    """Return a context that gives a bar on standard error, or None."""
+    if not wanted:
+        return nullcontext()
+    from tqdm.auto import tqdm  # slow to import
+
+    return tqdm(total=count, unit=unit, desc="quadopt", leave=leave)

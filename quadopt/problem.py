@@ -1,6 +1,7 @@
 """The problem: minimise ½wᵀAw − bᵀw."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_vectors
+from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import Controls, as_controls
 from quadopt.inputs.matrices import as_symmetric
 from quadopt.linalg.operators import DenseOperator, MatrixFreeOperator, Operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.system import System
 from quadopt.solution import Solution
+from quadopt.solvers.bounds.active_set import FaceSolver, measure, minimise_within
+from quadopt.solvers.bounds.faces import solve_face
 from quadopt.solvers.driver import checked, minimise
 from quadopt.solvers.protocol import Solver
 from quadopt.types import Array
@@ -28,6 +32,8 @@ class QuadraticProblem:
         Asymmetry at the level of rounding is averaged away; any more is an error.
     b : array_like of shape (d,) or (d, k)
         One or many right-hand sides.
+    lower, upper : float or array_like of shape (d,) or b's shape, optional
+        Bounds on w, which may be infinite or equal.
 
     Attributes
     ----------
@@ -35,6 +41,7 @@ class QuadraticProblem:
         The matrix solved, in float64. It shares the caller's memory where it can.
     b : ndarray of shape (d,) or (d, k)
         A copy of the right-hand side.
+    lower, upper : ndarray of b's shape, or None
 
     Examples
     --------
@@ -42,15 +49,31 @@ class QuadraticProblem:
     array([0.0909, 0.6364])
     """
 
-    def __init__(self, A: Any, b: ArrayLike) -> None:
+    def __init__(
+        self,
+        A: Any,
+        b: ArrayLike,
+        *,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+    ) -> None:
         operator = as_operator(A)
-        self._system = System(operator, as_vectors(b, "b", operator.shape[0]).copy())
+        b = as_vectors(b, "b", operator.shape[0]).copy()
+        self._system, self._bounds = System(operator, b), as_bounds(lower, upper, b.shape)
 
     @classmethod
-    def _of(cls, system: System) -> "QuadraticProblem":
+    def _of(cls, system: System, bounds: Bounds | None = None) -> "QuadraticProblem":
         problem = cls.__new__(cls)
-        problem._system = system
+        problem._system, problem._bounds = system, bounds
         return problem
+
+    @property
+    def lower(self) -> Array | None:
+        return None if self._bounds is None else self._bounds.lower
+
+    @property
+    def upper(self) -> Array | None:
+        return None if self._bounds is None else self._bounds.upper
 
     @property
     def A(self) -> Any:
@@ -78,7 +101,15 @@ class QuadraticProblem:
 
     def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
-        return self._of(System(self._system.A, as_vectors(b, "b", len(self.b)).copy()))
+        b, bounds = as_vectors(b, "b", len(self._system.b)).copy(), self._bounds
+        if bounds is not None and b.shape != self.b.shape:
+            shared = [side.reshape(len(b), -1) for side in bounds]
+            if any((side != side[:, :1]).any() for side in shared):
+                raise ValueError(
+                    f"The bounds differ by column, so b must keep shape {self.b.shape}."
+                )
+            bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
+        return self._of(System(self._system.A, b), bounds)
 
     def with_matrix(self, A: Any) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
@@ -91,7 +122,7 @@ class QuadraticProblem:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         if isinstance(old, SparseOperator) and isinstance(new, SparseOperator):
             new.known = old.known
-        return self._of(System(new, self._system.b))
+        return self._of(System(new, self._system.b), self._bounds)
 
     def solve(
         self,
@@ -135,11 +166,21 @@ class QuadraticProblem:
         return checked(self._minimise(solver, controls), controls)
 
     def _minimise(self, solver: Any, controls: Controls) -> Solution:
-        return minimise(self._system, solver, controls)
+        if self._bounds is None:
+            return minimise(self._system, solver, controls)
+
+        def column(j: int | None) -> tuple[System, FaceSolver]:
+            system = self._system if j is None else self._system.column(j)
+            return system, partial(solve_face, system, solver)
+
+        return minimise_within(column, self._bounds, controls)
 
     def _measure(self, w: Array) -> tuple[float, float]:
         """Return the relative residual and the objective."""
-        return self._system.reported(w, self._system.residual(w))
+        system, r = self._system, self._system.residual(w)
+        return (
+            system.reported(w, r) if self._bounds is None else measure(system, self._bounds, w, r)
+        )
 
     def __repr__(self) -> str:
         kind = type(self._system.A).__name__
@@ -156,7 +197,15 @@ def as_operator(A: Any, name: str = "A") -> Operator:
     return SparseOperator(A) if sparse.issparse(A) else MatrixFreeOperator(A)
 
 
-def solve(A: Any, b: ArrayLike, solver: str | Solver = "auto", **keywords: Any) -> Solution:
+def solve(
+    A: Any,
+    b: ArrayLike,
+    solver: str | Solver = "auto",
+    *,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    **keywords: Any,
+) -> Solution:
     """Minimise ½wᵀAw − bᵀw in one call.
 
     Parameters
@@ -164,6 +213,8 @@ def solve(A: Any, b: ArrayLike, solver: str | Solver = "auto", **keywords: Any) 
     A : array_like, sparse matrix or LinearOperator, of shape (d, d)
     b : array_like of shape (d,) or (d, k)
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
+    lower, upper : optional
+        As for `QuadraticProblem`.
     **keywords
         Those of `QuadraticProblem.solve`.
 
@@ -171,4 +222,4 @@ def solve(A: Any, b: ArrayLike, solver: str | Solver = "auto", **keywords: Any) 
     -------
     Solution
     """
-    return QuadraticProblem(A, b).solve(solver, **keywords)
+    return QuadraticProblem(A, b, lower=lower, upper=upper).solve(solver, **keywords)

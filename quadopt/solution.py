@@ -1,6 +1,6 @@
 """What a solve returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,9 @@ class Solution:
         Steps taken. For Cholesky, the first solve and each refinement.
     history : History
         The residual and objective at each step.
+    active : ndarray of w's shape, or None without bounds
+        −1 where w is at its lower bound, 1 at its upper, and 0 where it is free. With bounds,
+        `residual` leaves out what only presses w against one, and a step is a whole solve.
     """
 
     w: Array
@@ -55,6 +58,7 @@ class Solution:
     reason: str
     seconds: float
     _trace: list[tuple[float, float]]
+    active: Array | None = None
 
     @property
     def iterations(self) -> int:
@@ -70,3 +74,14 @@ class Solution:
             f"<Solution of shape {self.w.shape}: {self.solver}, {state}, "
             f"iterations={self.iterations}, residual={self.residual:.1e}; {self.reason}>"
         )
+
+
+def side_by_side(parts: list[Solution], w: Array) -> Solution:
+    """Join the solutions for groups of columns, with the history of the one that did worst."""
+    return replace(
+        max(parts, key=lambda part: (not part.converged, part.iterations)),
+        w=w,
+        objective=sum(part.objective for part in parts),
+        residual=max(part.residual for part in parts),
+        seconds=sum(part.seconds for part in parts),
+    )

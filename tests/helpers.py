@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
-import scipy.linalg
+import scipy
 from scipy import sparse
 
 
@@ -110,3 +110,29 @@ def zipf(rng, n, d, per_row=40):
     X = sparse.csr_array((np.ones(len(columns)), columns, pointers), shape=(n, d))
     X.sum_duplicates()
     return X, X @ rng.standard_normal(d) + rng.standard_normal(n)
+
+
+def logistic(X, y, lam):
+    """Penalised logistic loss and its derivatives, for labels 0 and 1."""
+    last = {}
+
+    def curvatures(w):
+        if last.get("w") != w.tobytes():
+            p = scipy.special.expit(X @ w)
+            last.update(w=w.tobytes(), value=p * (1 - p))
+        return last["value"]
+
+    def fun(w):
+        z = X @ w
+        return np.logaddexp(0, z).sum() - y @ z + 0.5 * w @ (lam * w)
+
+    def hess(w):
+        rows = X * np.sqrt(curvatures(w))[:, None]
+        return rows.T @ rows + lam * np.eye(len(w))
+
+    return {
+        "fun": fun,
+        "grad": lambda w: X.T @ (scipy.special.expit(X @ w) - y) + lam * w,
+        "hess": hess,
+        "hessp": lambda w, v: X.T @ (curvatures(w) * (X @ v)) + lam * v,
+    }

@@ -29,9 +29,35 @@ def _by_column(b: Array, solve: Callable[[int, Array], Array]) -> Array:
     return np.column_stack([solve(*pair) for pair in enumerate(columns)]).reshape(b.shape)
 
 
+def _limits(problem: QuadraticProblem, j: int) -> list[Array]:
+    return [side.reshape(len(side), -1)[:, j] for side in problem._bounds or ()]
+
+
+def _scipy_bounded(A: Any, b: Array, lower: Array, upper: Array) -> Array:
+    from scipy import optimize  # slow to import
+
+    if sparse.issparse(A) or (lower == upper).any():
+        return optimize.minimize(
+            lambda w: (w @ (0.5 * (Aw := A @ w) - b), Aw - b),
+            np.clip(0.0, lower, upper),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(lower, upper),
+            options={"ftol": 0, "gtol": 0},
+        ).x
+    R = scipy.linalg.cholesky(A)
+    return optimize.lsq_linear(
+        R, scipy.linalg.solve_triangular(R, b, "T"), (lower, upper), "bvls"
+    ).x
+
+
 def scipy_direct(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
-    """``scipy.linalg.solve`` or ``spsolve``."""
+    """``scipy.linalg.solve`` or ``spsolve``; with bounds, ``lsq_linear`` or L-BFGS-B."""
     A, b = _matrix(problem), problem.b
+    if problem.lower is not None:
+        return _by_column(
+            b, lambda j, column: _scipy_bounded(A, column, *_limits(problem, j))
+        ), None
     if sparse.issparse(A):
         return spsolve(A, b).reshape(b.shape), None
     return scipy.linalg.solve(A, b, assume_a="pos"), None
@@ -40,6 +66,8 @@ def scipy_direct(problem: QuadraticProblem, controls: Controls) -> tuple[Array, 
 def scipy_cg(problem: QuadraticProblem, controls: Controls) -> tuple[Array, int]:
     """``scipy.sparse.linalg.cg``, with no preconditioner."""
     A, b = problem.A, problem.b
+    if problem.lower is not None:
+        raise ValueError("SciPy's cg takes no bounds")
     if not (sparse.issparse(A) or isinstance(A, np.ndarray)):
         A = LinearOperator(A.shape, A.matvec, dtype=np.float64)
     steps = np.zeros(b[0].size, int)
@@ -61,9 +89,11 @@ def cvxpy(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
     cp = optional("cvxpy", "cvxpy")
     A = cp.psd_wrap(_matrix(problem))
 
-    def solve(_: int, b: Array) -> Array:
+    def solve(j: int, b: Array) -> Array:
         w = cp.Variable(len(b))
-        model = cp.Problem(cp.Minimize(0.5 * cp.quad_form(w, A) - b @ w))
+        held = [(np.flatnonzero(np.isfinite(side)), side) for side in _limits(problem, j)]
+        limits = [sign * w[i] >= sign * side[i] for sign, (i, side) in zip((1, -1), held) if len(i)]
+        model = cp.Problem(cp.Minimize(0.5 * cp.quad_form(w, A) - b @ w), limits)
         model.solve(solver="CLARABEL")
         if w.value is None:
             raise RuntimeError(f"cvxpy found the problem {model.status}")

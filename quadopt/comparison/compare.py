@@ -64,7 +64,7 @@ def compare(
 
 def _defaults(problem: QuadraticProblem) -> dict[str, Any]:
     solvers = {"cholesky": "cholesky", "cg": "cg", "cg, no Jacobi": ConjugateGradient(None)}
-    names = ["gd", "scipy", "scipy-cg"]
+    names = ["gd", "scipy", "scipy-cg"][: 3 if problem.lower is None else 2]
     if len(problem.b) <= 500 and find_spec("cvxpy"):
         names.append("cvxpy")
     return solvers | {name: name for name in names}
@@ -157,6 +157,11 @@ def _row(
         w = as_floats(w, "Its answer")
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
+    if problem._bounds is not None and not isinstance(result, Solution):
+        # Interior-point methods stop just short of a bound, which must count as reaching it.
+        near = 1e-8 * np.abs(w).max()
+        for side in problem._bounds:
+            w = np.where(np.abs(w - side) <= near, side, w)
     residual, objective = last = judge.problem._measure(w)
     error_in_w = judge.error(w)
     message = complaint = judge.complaint(residual, error_in_w)

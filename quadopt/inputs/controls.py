@@ -19,6 +19,18 @@ class Controls(NamedTuple):
     progress: bool = False
     check: bool = True
 
+    def narrowed(self, w: Array, columns: Any) -> "Controls":
+        """Return the controls for some columns of w, whose iterates the callback sees whole."""
+        callback = self.callback
+
+        def widened(part: Array) -> None:
+            w[:, columns] = part
+            assert callback is not None
+            callback(w.copy())
+
+        w0 = None if self.w0 is None else self.w0[:, columns]
+        return self._replace(w0=w0, callback=None if callback is None else widened)
+
 
 DEFAULTS = Controls()
 

@@ -60,6 +60,8 @@ def matmul(A: Array, B: Array) -> Array:
     """Return A @ B in float64, without copying contiguous operands."""
     if A.size * (B.size // (len(B) or 1)) < 9000:  # too small for either BLAS to use threads
         return A.dot(B)
+    if A.ndim == 1:
+        return np.einsum("i,i...", A, B)
     a, flip_a = (A.T, 1) if A.flags.c_contiguous else (A, 0)
     if B.ndim == 1:
         return blas.dgemv(1.0, a, B, trans=flip_a)

@@ -74,8 +74,8 @@ class Operator(ABC):
         signs = np.random.default_rng(2).standard_normal((6, len(u)))
         return np.max([np.abs(self @ scaled(row, u)) for row in signs], axis=0)
 
-    def step_cost(self) -> float:
-        """Return the cost of one CG step, in operations of a sparse product."""
+    def step_cost(self, columns: int) -> float:
+        """Return the cost of one CG step on all columns, in operations of a sparse product."""
         return 1.0
 
     def factor_cost(self, effort: int) -> float:
@@ -108,6 +108,14 @@ class Operator(ABC):
         order = self.shape[0]
         if order > 2000:
             memory.require(8 * copies * order**2, f"A dense matrix of order {order:,}", USE_CG)
+
+    def preconditioner(self) -> Any:
+        """Return the preconditioner that the automatic choice gives to CG."""
+        return "jacobi"
+
+    def restricted(self, free: Array) -> "Operator":
+        """Return the operator on some of the rows and the same columns."""
+        return RestrictedOperator(self, free)
 
     def fresh(self) -> Self:
         """Return the same operator with nothing precomputed."""
@@ -142,6 +150,9 @@ class DenseOperator(Operator):
         return np.concatenate(
             [matmul(np.abs(self.matrix[i : i + step]), u) for i in range(0, len(u), step)]
         )
+
+    def restricted(self, free: Array) -> Operator:
+        return DenseOperator(self.matrix.take(free, axis=0).take(free, axis=1))
 
     def single_pays(self, columns: int) -> bool:
         # Each column's refinements cost about 16d² operations, against d³/6 saved.
@@ -179,3 +190,23 @@ class MatrixFreeOperator(Operator):
             return super().scale()
         # Row sizes stand in for the unknown diagonal.
         return np.maximum(self.magnitudes(np.ones(self.shape[0])), 1e-300)
+
+
+class RestrictedOperator(Operator):
+    """Some rows, and the same columns, of an operator that has no entries to pick."""
+
+    def __init__(self, whole: Operator, free: Array) -> None:
+        super().__init__(len(free))
+        self.whole, self.free, self.dense, self.terms = whole, free, whole.dense, whole.terms
+
+    def __matmul__(self, x: Array) -> Array:
+        padded = np.zeros((self.whole.shape[0], *x.shape[1:]))
+        padded[self.free] = x
+        return (self.whole @ padded)[self.free]
+
+    def diagonal(self) -> Array | None:
+        diagonal = self.whole.diagonal()
+        return None if diagonal is None else diagonal[self.free]
+
+    def toarray(self) -> Array:
+        return self.whole.toarray()[np.ix_(self.free, self.free)]

@@ -1,5 +1,6 @@
 """A system Aw = b, with the measures of how far a candidate is from solving it."""
 
+from functools import cached_property
 from math import inf, sqrt
 
 import numpy as np
@@ -19,11 +20,17 @@ class System:
     refines = False
     # Whether a backward error at rounding level is too weak for the accuracy promised.
     strict = False
+    # Whether a minimum is known to exist, even if A is singular.
+    semidefinite = False
 
     def __init__(self, A: Operator, b: Array) -> None:
         self.A = A
         self.b = b
         self.size = norms(b)
+
+    def column(self, j: int) -> "System":
+        """Return the system for one right-hand side."""
+        return System(self.A, self.b[:, j].copy())
 
     def residual(self, w: Array) -> Array:
         """Return b − Aw, from the caller's data."""
@@ -53,16 +60,26 @@ class System:
         """Return a proven bound on the relative error, where one is known."""
         return inf
 
-    def backward_error(self, w: Array, r: Array, scale: Array) -> float:
-        """Return the largest ratio of a residual entry to the rounding of its own row."""
-        size = np.abs(w)
+    @cached_property
+    def scale(self) -> Array:
+        """Each unknown's natural scale."""
+        return self.A.scale()
+
+    def rounding(self, w: Array) -> Array:
+        """Return, for each row, the size of the rounding in its residual."""
+        scale = self.scale
         # An unknown far below the typical size, in both norms, need only be right against that.
         typical = np.minimum(norms(w), np.multiply.outer(1 / scale, norms(scaled(scale, w))))
-        rounding = EPS * self.A.magnitudes(np.maximum(size, typical / sqrt(len(w))))
+        size = np.maximum(np.abs(w), typical / sqrt(len(w)))
+        return EPS * (self.A.magnitudes(size) + np.abs(self.b))
+
+    def backward_error(self, w: Array, r: Array) -> float:
+        """Return the largest ratio of a residual entry to the rounding of its own row."""
+        rounding = self.rounding(w)
         # A huge w has a small backward error in a singular system too; its curvature tells.
-        if np.any(dots(w, self.b - r) < 2 * dots(size, rounding)):
+        if not self.semidefinite and np.any(dots(w, self.b - r) < 2 * dots(np.abs(w), rounding)):
             raise not_positive_definite("it is singular to working precision along the iterate")
-        return worst_ratio(np.abs(r), rounding + EPS * np.abs(self.b))
+        return worst_ratio(np.abs(r), rounding)
 
 
 def relative_size(change: Array, w: Array, scale: Array) -> float:

@@ -86,11 +86,11 @@ def over_blocks(
 ) -> list[T]:
     """Give each thread a fixed run of blocks of range(length), and return each one's result.
 
-    With more than `most` threads, one runs everything and leaves the threading to BLAS.
+    With more than `most` threads, one runs everything and leaves the threading to BLAS, if it may.
     """
     count = min(workers(), -(-length // block))
     if most is not None and count > most:
-        count = 1
+        count = most if _shared.users else 1
     failed = False
 
     def blocks(part: int) -> Iterator[slice]:

@@ -14,7 +14,8 @@ from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.vectors import scaled
-from quadopt.regression.fit import RidgeFit, features, linear_map
+from quadopt.regression.fit import RidgeFit
+from quadopt.regression.predict import features, linear_map
 from quadopt.regression.sources import open_source
 from quadopt.regression.summary import FitSummary, describe
 from quadopt.types import Array
@@ -199,8 +200,8 @@ def bayesian_ridge(
     if hyperprior.shape != (4,):
         raise ValueError(f"hyperprior must be four numbers, but has shape {hyperprior.shape}.")
     check_not_negative(hyperprior, "hyperprior")
-    with np.errstate(all="ignore"):
-        source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    with source.decomposing():
         design, metric = source.design, source.positive(source.units)
         if lam is not None:
             lam = as_penalty(lam, design.d, design.y.shape, None)

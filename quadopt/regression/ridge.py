@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quadopt.inputs.bounds import as_bounds
 from quadopt.inputs.regression import as_data, as_penalty
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.problem import QuadraticProblem
@@ -24,6 +25,8 @@ def ridge(
     fit_intercept: bool = False,
     sample_weight: ArrayLike | None = None,
     standardize: bool = False,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
     solver: str | Solver = "auto",
     **keywords: Any,
 ) -> RidgeFit:
@@ -44,6 +47,8 @@ def ridge(
     standardize : bool
         Penalise each column in units of its (weighted) standard deviation, with divisor n.
         `coef` stays in the caller's units.
+    lower, upper : float or array_like of shape (d,) or (d, k), optional
+        Bounds on the coefficients, in the caller's units. The intercept is free.
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
     **keywords
         Those of `QuadraticProblem.solve`: tol, max_iter, w0, callback, progress and check.
@@ -59,8 +64,10 @@ def ridge(
     """
     chosen = as_solver(solver)
     direct = chosen is None or chosen.name == "cholesky"
-    source = open_source(X, y, sample_weight, fit_intercept, standardize, direct=direct)
-    return RidgeFit(*source.fit(lam, solver, **keywords))
+    source = open_source(
+        X, y, sample_weight, fit_intercept, standardize, direct=direct, exact=lower is not upper
+    )
+    return RidgeFit(*source.fit(lam, solver, lower, upper, **keywords))
 
 
 @np.errstate(all="ignore")
@@ -72,6 +79,8 @@ def ridge_problem(
     fit_intercept: bool = False,
     sample_weight: ArrayLike | None = None,
     standardize: bool = False,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
 ) -> QuadraticProblem:
     """Return ridge regression as the quadratic with A = XᵀX + λI and b = Xᵀy.
 
@@ -80,7 +89,7 @@ def ridge_problem(
 
     Parameters
     ----------
-    X, y, fit_intercept, sample_weight, standardize
+    X, y, fit_intercept, sample_weight, standardize, lower, upper
         As for `ridge`.
     lam : float or array_like of shape (d,)
 
@@ -97,4 +106,5 @@ def ridge_problem(
         penalty = float(penalty[0, 0])
     design = make_design(data, bool(fit_intercept))
     penalty = penalty * penalty_units(design, standardize)
-    return QuadraticProblem._of(LeastSquares(design, penalty, strict=False))
+    bounds = as_bounds(lower, upper, design.cross.shape, data.table.names)
+    return QuadraticProblem._of(LeastSquares(design, penalty, strict=False), bounds)

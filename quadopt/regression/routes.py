@@ -1,7 +1,7 @@
 """Which system a ridge fit solves: the primal, the dual or, failing those, QR."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -10,18 +10,17 @@ from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.controls import DEFAULTS, Controls
-from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.least_squares.design import ALL, Design
 from quadopt.linalg.least_squares.dual import DualLeastSquares
 from quadopt.linalg.least_squares.per_target import PerTargetOperator
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
 from quadopt.linalg.vectors import norms
 from quadopt.problem import QuadraticProblem
-from quadopt.solution import Solution
+from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.driver import STALLED
-from quadopt.types import Array
 
 
 def solve_ridge(
@@ -29,66 +28,49 @@ def solve_ridge(
 ) -> tuple[Solution, Any]:
     """Return the solution and the intercept for any shape of `lam`."""
     if isinstance(lam, float) or lam.ndim == 1:
-        return _solve(design, lam * units, units, solver, controls)
-    values, groups = np.unique(lam, return_inverse=True)
-    if len(values) == 1:
-        return _solve(design, float(values[0]) * units, units, solver, controls)
+        return solve_one(design, lam * units, units, solver, controls)
     # An eigendecomposition costs about as much as a dozen factors with their passes over X.
-    if (
-        len(values) > 12
-        and solver == "auto"
-        and controls is DEFAULTS
-        and design.dense
-        and design.d < design.n
-    ):
+    plain = solver == "auto" and controls is DEFAULTS and design.dense and design.d < design.n
+    if plain and len(np.unique(lam)) > 12:
         system = LeastSquares(design, 0.0, True)
         system.A = PerTargetOperator(design, lam[0], units)
         with suppress(NotPositiveDefiniteError):
             solution = QuadraticProblem._of(system)._minimise(Cholesky("double"), controls)
             if solution.converged:
-                solution.solver, solution.reason = (
-                    "spectral",
-                    "one decomposition serves all penalties",
-                )
+                solution.solver, solution.reason = "spectral", "one decomposition serves every lam"
                 return solution, design.intercept(solution.w)
-    coef = np.zeros(design.cross.shape) if controls.w0 is None else controls.w0.copy()
-    intercept, parts = np.empty(coef.shape[1]), []
+
+    def solve(value: float, targets: Any, controls: Controls) -> tuple[Solution, Any]:
+        own = design if targets is ALL else design.select(targets)
+        return solve_one(own, value * units, units, solver, controls)
+
+    return per_target(solve, lam, design.cross.shape, controls)
+
+
+def per_target(
+    solve: Callable[[float, Any, Controls], tuple[Solution, Any]],
+    lam: Any,
+    shape: tuple[int, ...],
+    controls: Controls,
+) -> tuple[Solution, Any]:
+    """Call solve(penalty, targets, controls) once for each distinct penalty, and join the fits."""
+    values, groups = np.unique(lam, return_inverse=True)
+    if len(values) == 1:
+        return solve(float(values[0]), ALL, controls)
+    coef = np.zeros(shape) if controls.w0 is None else controls.w0.copy()
+    intercept, parts = np.empty(shape[1]), []
     for group, value in enumerate(values.tolist()):
         targets = np.flatnonzero(groups == group)
-        own = _for_targets(controls, coef, targets)
-        part, intercept[targets] = _solve(design.select(targets), value * units, units, solver, own)
+        part, intercept[targets] = solve(value, targets, controls.narrowed(coef, targets))
         coef[:, targets] = part.w
         parts.append(part)
-    # The history and reason are those of the penalty that did worst.
-    worst = max(parts, key=lambda part: (not part.converged, part.iterations))
-    solution = replace(
-        worst,
-        w=coef,
-        objective=sum(part.objective for part in parts),
-        residual=max(part.residual for part in parts),
-        seconds=sum(part.seconds for part in parts),
-    )
-    return solution, intercept
+    return side_by_side(parts, coef), intercept
 
 
-def _for_targets(controls: Controls, coef: Array, targets: Array) -> Controls:
-    """Narrow the warm start to some targets, and widen their iterates for the callback."""
-    callback = controls.callback
-    if controls.w0 is not None:
-        controls = controls._replace(w0=coef[:, targets])
-    if callback is None:
-        return controls
-
-    def widened(w: Array) -> None:
-        coef[:, targets] = w
-        callback(coef.copy())
-
-    return controls._replace(callback=widened)
-
-
-def _solve(
+def solve_one(
     design: Design, penalty: Any, units: Any, solver: Any, controls: Controls
 ) -> tuple[Solution, Any]:
+    """As `solve_ridge`, for a penalty that all targets share, already multiplied by `units`."""
     start = perf_counter()
     n, d = design.n, design.d
     free = d * (not penalty) if isinstance(penalty, float) else d - np.count_nonzero(penalty)

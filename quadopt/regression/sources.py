@@ -1,11 +1,13 @@
 """Where a regression's rows come from: memory, or a summary of rows that are gone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from quadopt.inputs.bounds import as_bounds
 from quadopt.inputs.controls import as_controls
 from quadopt.inputs.regression import Data, as_data, as_penalty
 from quadopt.inputs.tables import Table
@@ -14,6 +16,8 @@ from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.reduction import Reduction
 from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.least_squares.summary import Summary, summarise
+from quadopt.linalg.threads import serial_blas
+from quadopt.regression.bounded import solve_bounded
 from quadopt.regression.prepare import make_design, penalty_units, standard_units
 from quadopt.regression.routes import solve_ridge
 from quadopt.solvers.driver import checked
@@ -74,12 +78,19 @@ class Source(ABC):
     def _intercept_of_fit(self, w: Array, found: Any) -> Any:
         return found
 
-    def fit(self, lam: Any, solver: Any = "auto", **keywords: Any) -> tuple[Any, ...]:
+    def fit(
+        self, lam: Any, solver: Any = "auto", lower: Any = None, upper: Any = None, **keywords: Any
+    ) -> tuple[Any, ...]:
         """Solve for one penalty, and return the fields of a `RidgeFit`."""
         design = self.design
         lam = as_penalty(lam, design.d, design.y.shape, self.names)
         controls = as_controls(design.cross.shape, **keywords)
-        solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
+        bounds = as_bounds(lower, upper, design.cross.shape, self.names)
+        if bounds is None:
+            solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
+        else:
+            solution = solve_bounded(design, lam, self.units, bounds, solver, controls)
+            intercept = design.intercept(solution.w)
         w = checked(solution, controls).w
         return w, self._intercept_of_fit(w, intercept), lam, self.names, solution, self.setting
 
@@ -89,6 +100,14 @@ class Source(ABC):
             return metric
         squares = self.design.squares()
         return np.where(metric > 0, metric, np.where(squares > 0, 1e-30 * squares, 1.0))
+
+    @contextmanager
+    def decomposing(self) -> Iterator[None]:
+        """Silence overflow, which results show, and keep idle BLAS threads off our own passes."""
+        design = self.design
+        modest = not design.small and min(design.n, design.d) <= 700 and design.y[0].size <= 32
+        with np.errstate(all="ignore"), serial_blas() if modest else nullcontext():
+            yield
 
     def shaped(self, values: Array) -> Any:
         """Drop the last axis, that of the targets, if y had none."""
@@ -149,12 +168,7 @@ class Summarised(Source):
     def __init__(self, summary: Summary, like: Data, centre: bool, standardize: bool) -> None:
         self.summary, self.names, self.rest = summary, like.table.names, summary.rest
         self.setting = Setting(centre, standardize, summary.weight, like.targets)
-        R, U = summary.system(centre)
-        # Rows of zeros keep a summary that is nearly square on the primal route.
-        spare = R.shape[1] + 1 - len(R) if 2 * len(R) >= R.shape[1] or not len(R) else 0
-        R, U = (np.vstack([M, np.zeros((spare, M.shape[1]))]) for M in (R, U))
-        self.design = SmallDesign(Data(Table(R), U if like.y.ndim == 2 else U[:, 0], None), False)
-        self.design.baseline = summary.baseline(centre)
+        self.design = summary.design(centre, like.y.ndim)
         self.units = 1.0
         if standardize:
             variances = np.einsum("ij,ij->j", summary.R, summary.R) / summary.weight
@@ -173,6 +187,7 @@ class Summarised(Source):
         return Decomposition(Spectrum(self.summary, self.setting.centre, metric))
 
 
+@np.errstate(all="ignore")
 def open_source(
     X: Any,
     y: Any,

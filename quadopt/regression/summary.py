@@ -140,4 +140,10 @@ def _penalty(fit: Any, source: Source) -> tuple[Array, Array]:
     metric, lams = np.broadcast_to(source.units, d), np.ravel(fit.lam)
     if np.ndim(fit.lam) == 1:
         metric, lams = (metric * lams, np.ones(1)) if lams.any() else (metric, np.zeros(1))
-    return source.positive(metric), lams
+    metric, active = source.positive(metric), fit.solution.active
+    if active is not None:  # a coefficient at a bound is as if under an infinite penalty
+        active = active.reshape(d, -1) != 0
+        if (active != active[:, :1]).any():
+            raise ValueError("The targets rest on different bounds. Fit and summarise each alone.")
+        metric = np.where(active[:, 0], np.inf, metric)
+    return metric, lams

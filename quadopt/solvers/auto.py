@@ -17,7 +17,6 @@ NAMED: dict[str, Solver] = {
     "gd": GradientDescent(),
 }
 DENSE = "A is dense, so a direct solve is fastest"
-CHEAP = "a factor costs less than a few CG steps"
 ASKED = "as requested"
 
 
@@ -64,17 +63,18 @@ def attempts(
     else:
         race = Race(A, columns, tol)
         if race.factor_is_cheap():
-            yield Attempt(Cholesky("double"), CHEAP)
+            yield from _direct("auto", A, columns, "a factor costs less than a few CG steps")
             return
-        yield Attempt(NAMED["cg"], "CG's progress made it cheaper than a factor", watch=race.watch)
+        cg = ConjugateGradient(A.preconditioner())
+        yield Attempt(cg, "CG's progress made it cheaper than a factor", watch=race.watch)
         if A.factor_cost(2) < inf:
-            yield Attempt(Cholesky("double"), "CG's progress made a factor the cheaper way")
+            yield from _direct("auto", A, columns, "CG's progress made a factor the cheaper way")
 
 
 def _direct(precision: str, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
     has_double = False in A.cache
     pays = precision == "auto" and not has_double and A.single_pays(columns)
-    if A.dense and (pays or precision == "mixed"):
+    if pays or (A.dense and precision == "mixed"):
         yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", rough=True)
         A.cache.pop(True, None)
         reason += "; float32 was not accurate enough, so the factor is float64"

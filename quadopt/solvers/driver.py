@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quadopt.display import progress_bar
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
 from quadopt.inputs.controls import DEFAULTS, Controls
 from quadopt.linalg.dense import Factor
@@ -40,7 +41,9 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
                 system.answer(w), objective, residual, True, "cholesky",
                 reason, perf_counter() - start, [(1.0, 0.0), last],
             )  # fmt: skip
-    with np.errstate(all="ignore"), Descent(system, controls) as descent:
+    vars(system).pop("scale", None)  # A may have been changed in place since the last solve
+    with np.errstate(all="ignore"), progress_bar(controls.progress, "step") as bar:
+        descent = Descent(system, controls, bar)
         for attempt in attempts(as_solver(solver), A, system.b[0].size, controls.tol):
             try:
                 failure = descent.attempt(attempt)
@@ -73,7 +76,7 @@ def checked(solution: Solution, controls: Controls) -> Solution:
 class Descent:
     """The state of one solve. Each run of a solver corrects w from its recomputed residual."""
 
-    def __init__(self, system: System, controls: Controls) -> None:
+    def __init__(self, system: System, controls: Controls, bar: Any) -> None:
         self.system = system
         self.controls = controls
         self.trace: list[tuple[float, float]] = [(0.0, 0.0)]
@@ -82,15 +85,8 @@ class Descent:
         else:
             w = controls.w0 * (system.size != 0)  # where b is zero, so is the answer
             self._stand(w, system.residual(w))
-        self.bar = progress_bar(controls.progress, "step")
-        self.watched = controls.progress or controls.callback is not None
-
-    def __enter__(self) -> "Descent":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.bar is not None:
-            self.bar.close()
+        self.bar = bar
+        self.watched = bar is not None or controls.callback is not None
 
     def _stand(self, w: Array, r: Array) -> None:
         self.w, self.r = w, r
@@ -228,12 +224,3 @@ def _as_step(step: Any, b: Array) -> Array:
     if np.shape(step) != b.shape:
         raise ValueError(f"A solver's steps must yield arrays of b's shape, {b.shape}.")
     return np.asarray(step, dtype=np.float64)
-
-
-def progress_bar(wanted: bool, unit: str, count: int | None = None) -> Any:
-    """Return a bar on standard error, or None."""
-    if not wanted:
-        return None
-    from tqdm.auto import tqdm  # slow to import
-
-    return tqdm(total=count, unit=unit, desc="quadopt")

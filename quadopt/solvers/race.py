@@ -14,7 +14,7 @@ class Race:
 
     def __init__(self, A: Operator, columns: int, tol: float | None) -> None:
         self.A = A
-        self.step = A.step_cost() * columns + _OVERHEAD
+        self.step = A.step_cost(columns) + _OVERHEAD
         self.goal = tol or 1e-13  # about where the default stopping rule is met
 
     def factor_is_cheap(self) -> bool:

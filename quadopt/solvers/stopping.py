@@ -1,6 +1,5 @@
 """The one stopping rule."""
 
-from functools import cached_property
 from math import inf, sqrt
 
 from quadopt.linalg.dense import Factor
@@ -25,10 +24,6 @@ class Rule:
         self.factor = factor
         self.floor = DIRECT_ESTIMATE
         self.slack = 4 + sqrt(system.A.terms)  # the rounding of the residual itself
-
-    @cached_property
-    def scale(self) -> Array:
-        return self.system.A.scale()
 
     def excess(self, w: Array, r: Array, final: bool = False) -> float:
         """Judge a recomputed residual. `final` says that refinement has reached its noise."""
@@ -63,4 +58,4 @@ class Rule:
         return bound if bound <= 1 else min(bound, 4 * self.slack * self._backward(w, r))
 
     def _backward(self, w: Array, r: Array) -> float:
-        return self.system.backward_error(w, r, self.scale) / self.slack
+        return self.system.backward_error(w, r) / self.slack

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_info
 
-GROUPS = ["ridge", "dense", "sparse", "selection", "startup"]
+GROUPS = ["ridge", "dense", "sparse", "selection", "clients", "startup"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", help=f"any of {GROUPS}, or group.function; default all")

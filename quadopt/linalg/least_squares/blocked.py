@@ -28,7 +28,7 @@ class BlockedDesign(StreamedDesign):
         if centre:
             rows = np.arange(0, self.n, max(1, self.n // _SAMPLE))[:_SAMPLE]
             rows[0] = self._heaviest()
-            self.shift = self._sample_mean(rows, lambda: self.raw(rows[: 2**20 // self.d + 8]))
+            self.shift = self._sample_mean(rows, lambda: self.raw(rows[: 2**17 // self.d + 16]))
             self.y_shift = self._sample_mean(rows, lambda: self.y[rows])
         self._scan(gram)
         assert self._squares is not None
@@ -125,15 +125,16 @@ class BlockedDesign(StreamedDesign):
         return self.shift + self.offset if self.near_zero else self.offset
 
     def row_gram(self, scale: Array, single: bool) -> Array:
-        n, step = self.n, max(768, 2**17 // self.n)
+        n, step = self.n, max(768 if self.n > 1000 else 256, 2**17 // self.n)
         plain = self.weights is None and bool(np.all(scale == 1))
 
         def work(slices: Iterator[slice]) -> Array:
-            lower = np.zeros((n, n), _DTYPE[single], "F")
+            lower, buffer = np.zeros((n, n), _DTYPE[single], "F"), None
             for columns in slices:
                 raw = self.raw(columns=columns)
-                panel = np.empty_like(raw, lower.dtype if plain else np.float64)
-                np.subtract(raw, self.shift[columns], out=panel, casting="same_kind")
+                if buffer is None or buffer.shape != raw.shape:
+                    buffer = np.empty_like(raw, lower.dtype if plain else np.float64)
+                panel = np.subtract(raw, self.shift[columns], out=buffer, casting="same_kind")
                 if not plain:
                     panel *= scale[columns]
                     panel = self.weighted(panel).astype(lower.dtype, copy=False)

@@ -97,7 +97,7 @@ class DualOperator(ProductOperator):
 class DualLeastSquares(System):
     """The dual system, judged by the error in the coefficients that it stands for."""
 
-    refines = strict = True
+    refines = strict = semidefinite = True
     A: DualOperator
 
     def __init__(self, design: Design, penalty: Any, units: Any) -> None:
@@ -152,5 +152,5 @@ class DualLeastSquares(System):
         metric = 1 / self.A.inverse[kept]
         return bounded_error(reach, self._lift(w)[kept], metric, self.primal_diagonal[kept])
 
-    def backward_error(self, w: Array, r: Array, scale: Array) -> float:
-        return worst_ratio(np.abs(r), EPS * (self.A.magnitudes(w) + np.abs(self.b)))
+    def rounding(self, w: Array) -> Array:
+        return EPS * (self.A.magnitudes(w) + np.abs(self.b))

@@ -41,8 +41,8 @@ class ProductOperator(Operator):
     def toarray(self) -> Array:
         return symmetrised(self.lower(False))
 
-    def step_cost(self) -> float:
-        return self.design.step_cost()
+    def step_cost(self, columns: int) -> float:
+        return self.design.step_cost() * columns
 
     def factor_cost(self, effort: int) -> float:
         order = self.terms
@@ -97,6 +97,10 @@ class GramOperator(ProductOperator):
     def diagonal(self) -> Array:
         return self.design.squares() + self.penalty
 
+    def scale(self) -> Array:
+        diagonal = self.diagonal()  # zero only for an empty column, where any scale will do
+        return np.sqrt(np.where(diagonal > 0, diagonal, 1e-300))
+
     def lower(self, single: bool) -> Array:
         lower = self.design.gram(single).copy("F")
         lower.ravel("F")[:: len(lower) + 1] += self.penalty
@@ -106,7 +110,7 @@ class GramOperator(ProductOperator):
 class LeastSquares(System):
     """The normal equations. If `strict`, they are held to least squares' own accuracy."""
 
-    refines = True
+    refines = semidefinite = True
     A: GramOperator
 
     def __init__(self, design: Design, penalty: Any, strict: bool) -> None:
@@ -123,9 +127,12 @@ class LeastSquares(System):
         # A ⪰ Λ, so ‖Λ^½ error‖ ≤ ‖Λ^-½ r‖.
         return bounded_error(norms(scaled(penalty**-0.5, r)), w, penalty, self.A.diagonal())
 
-    def backward_error(self, w: Array, r: Array, scale: Array) -> float:
-        size = norms(scaled(scale, w)) + self.A.design.target_size
-        return worst_ratio(np.abs(r), EPS * np.multiply.outer(scale, size))
+    def rounding(self, w: Array) -> Array:
+        size = norms(scaled(self.scale, w)) + self.A.design.target_size
+        return EPS * np.multiply.outer(self.scale, size)
+
+    def column(self, j: int) -> System:
+        return LeastSquares(self.A.design.select(j), self.A.penalty, self.strict)
 
 
 def bounded_error(reach: Any, w: Array, weights: Array, diagonal: Array) -> float:

@@ -21,11 +21,14 @@ def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
     product = gram(B[:, order])
     if np.isfinite(product).all():
         right = np.empty(product.shape)
-        right[order] = eigh(product, driver="evd", overwrite_a=True, check_finite=False)[1]
+        values, right[order] = eigh(product, driver="evd", overwrite_a=True, check_finite=False)
         left = matmul(B, right)
         s = norms(left)
         left *= quotient(1.0, s)
-        if np.abs(gram(left) - np.eye(len(s))).max() < 3e-11:
+        if (
+            values[0] > 1e-5 * values[-1] > 1e-280
+            or np.abs(gram(left) - np.eye(len(s))).max() < 3e-11
+        ):
             return (right, s, left) if flip else (left, s, right)
     lengths = norms(R)
     if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):

@@ -62,6 +62,16 @@ class Summary(NamedTuple):
         x, y = np.split(np.sqrt(self.weight) * (self.shift + self.offset), [self.R.shape[1]])
         return np.vstack([x, self.R]), np.vstack([y, self.U])
 
+    def design(self, centre: bool, ndim: int) -> SmallDesign:
+        """Return a design with the same coefficients, for targets of `ndim` dimensions."""
+        R, U = self.system(centre)
+        # Rows of zeros keep a summary that is nearly square on the primal route.
+        spare = R.shape[1] + 1 - len(R) if 2 * len(R) >= R.shape[1] or not len(R) else 0
+        R, U = (np.vstack([M, np.zeros((spare, M.shape[1]))]) for M in (R, U))
+        design = SmallDesign(Data(Table(R), U if ndim == 2 else U[:, 0], None), False)
+        design.baseline = self.baseline(centre)
+        return design
+
     def baseline(self, centre: bool) -> Any:
         """Return the length that centring took off each column."""
         return np.sqrt(self.weight) * self.mean() * centre

@@ -68,8 +68,11 @@ class SparseOperator(Operator):
         self.known[:] = [pattern]
         return pattern
 
-    def step_cost(self) -> float:
-        return self.matrix.nnz + 5.0 * self.shape[0]
+    def restricted(self, free: Array) -> Operator:
+        return SparseOperator(self.matrix[free][:, free])
+
+    def step_cost(self, columns: int) -> float:
+        return (self.matrix.nnz + 5.0 * self.shape[0]) * columns
 
     def factor_cost(self, effort: int) -> float:
         return 0.0 if self.shape[0] <= _DENSE_UP_TO else self.pattern().factor_cost(effort)

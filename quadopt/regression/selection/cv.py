@@ -102,8 +102,8 @@ def ridge_cv(
     RidgeCVFit
     """
     grid = None if lams is None else as_grid(lams)
-    with np.errstate(all="ignore"):
-        source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    with source.decomposing():
         per_target = per_target and source.design.y.ndim == 2
         curve, default = _curve(source, X, cv, groups, per_target)
         grid, error, spread = _refined(curve, default) if grid is None else (grid, *curve(grid))

@@ -13,7 +13,7 @@ from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.least_squares.summary import Summary, merge, summarise
 from quadopt.linalg.vectors import dots, scaled
-from quadopt.regression.fit import linear_map
+from quadopt.regression.predict import linear_map
 from quadopt.regression.prepare import make_design
 from quadopt.regression.routes import solve_ridge
 from quadopt.regression.sources import SELECTION_LIMIT

@@ -100,7 +100,8 @@ def ridge_path(
     """
     grid = None if lams is None else as_grid(lams)
     source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
-    spectrum, _, _, expand = source.decompose(source.positive(source.units))
+    with source.decomposing():
+        spectrum, _, _, expand = source.decompose(source.positive(source.units))
     grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
     (r, k), d = spectrum.c.shape, source.design.d
     memory.require(24 * d * len(grid) * k, "The path", "Use fewer penalties or fewer targets.")

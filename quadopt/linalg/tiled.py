@@ -1,0 +1,159 @@
+"""A symmetric matrix given by a function of its blocks: stored as far as memory allows."""
+
+from collections.abc import Callable, Iterator
+from math import inf, isqrt, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+
+from quadopt.display import progress_bar
+from quadopt.linalg import memory
+from quadopt.linalg.blas import gram, matmul, symmetrised
+from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
+from quadopt.linalg.operators import Operator
+from quadopt.linalg.threads import over_blocks, serial_blas
+from quadopt.linalg.vectors import norms, scaled
+from quadopt.types import Array
+
+TILE = 320  # a tile stays in cache through the few passes that compute it
+DIRECT_UP_TO = 2000  # the order up to which a factor beats building a preconditioner
+_STORE_ALL_UP_TO, _STORE_OTHERWISE = 8e9, 1e9  # bytes
+_PIVOTS = 128  # drawn at a time
+
+
+class TiledOperator(Operator):
+    """K + shift·I for a positive semi-definite K, where `block(rows, columns)` gives a new array.
+
+    `threaded` says that `block` may run on several threads at once.
+    """
+
+    def __init__(
+        self,
+        block: Callable[[Any, Any], Array],
+        order: int,
+        shift: float,
+        threaded: bool,
+        progress: bool,
+    ) -> None:
+        super().__init__(order)
+        self.block, self.shift, self.threaded = block, shift, threaded
+        self.dense = order <= DIRECT_UP_TO
+        self.small = order <= TILE
+        self.cuts = [slice(start, min(start + TILE, order)) for start in range(0, order, TILE)]
+        size = 4.0 * order * (order + TILE)
+        whole = size <= _STORE_ALL_UP_TO and memory.fits(2 * size)
+        self.share = (
+            1.0 if whole else min(_STORE_OTHERWISE / size, 1) * memory.fits(4 * _STORE_OTHERWISE)
+        )
+        self.progress = progress and not whole
+        self.tiles: dict[int, Array] = {}
+        self._diagonal: Array | None = None
+
+    def _over_tiles(self, work: Callable[[Iterator[tuple[slice, slice, Array]]], Any]) -> list[Any]:
+        """Hand each thread its tiles of the lower triangle of K."""
+        count = len(self.cuts) * (len(self.cuts) + 1) // 2
+
+        def tiles(runs: Iterator[slice]) -> Iterator[tuple[slice, slice, Array]]:
+            for run in runs:
+                t = run.start
+                i = (isqrt(8 * t + 1) - 1) // 2
+                rows, columns = self.cuts[i], self.cuts[t - i * (i + 1) // 2]
+                tile = self.tiles.get(t)
+                if tile is None:
+                    tile = self.block(rows, columns)
+                    if t % 100 < 100 * self.share:  # spread evenly over the threads
+                        self.tiles[t] = tile
+                if bar is not None:
+                    bar.update()
+                yield rows, columns, tile
+
+        with progress_bar(self.progress, "tile", count, leave=False) as bar:
+            if count == 1 or not (self.threaded or len(self.tiles) == count):
+                return [work(tiles(slice(t, t + 1) for t in range(count)))]
+            return over_blocks(lambda runs: work(tiles(runs)), count, 1)
+
+    def __matmul__(self, x: Array) -> Array:
+        # BLAS multiplies by a few columns faster one at a time.
+        parts = [x] if x.ndim == 1 or x.shape[1] > 3 else list(np.ascontiguousarray(x.T))
+
+        def work(tiles: Iterator[tuple[slice, slice, Array]]) -> Array:
+            sums = np.zeros((len(parts), *parts[0].shape))
+            for rows, columns, tile in tiles:
+                for out, v in zip(sums, parts):
+                    out[rows] += tile.dot(v[columns])
+                    if rows != columns:
+                        out[columns] += tile.T.dot(v[rows])
+            return sums
+
+        sums = np.sum(self._over_tiles(work), axis=0)
+        return (sums[0] if parts[0] is x else sums.T) + self.shift * x
+
+    def diagonal(self) -> Array:
+        if self._diagonal is None:
+            pieces = [slice(start, start + 64) for start in range(0, self.terms, 64)]
+            self._diagonal = np.concatenate([self.block(s, s).diagonal().copy() for s in pieces])
+        return self._diagonal + self.shift
+
+    def magnitudes(self, u: Array) -> Array:
+        scale = self.scale()  # an exact answer would cost a whole product
+        return np.multiply.outer(scale, norms(scaled(scale, u)))
+
+    def _lower(self, dtype: Any) -> Array:
+        lower = np.zeros(self.shape, dtype, "F")
+
+        def work(tiles: Iterator[tuple[slice, slice, Array]]) -> None:
+            for rows, columns, tile in tiles:
+                lower[rows, columns] = tile
+
+        self._over_tiles(work)
+        lower.ravel("F")[:: self.terms + 1] += self.shift
+        return lower
+
+    def toarray(self) -> Array:
+        return symmetrised(self._lower(np.float64))
+
+    def single_pays(self, columns: int) -> bool:
+        return self.share == 1 and self.terms >= max(DIRECT_UP_TO, 100 * columns)
+
+    def _factorise(self, single: bool) -> Factor:
+        self._require_dense(1 + self.share / 2)
+        if single:
+            return SingleFactor(self._lower(np.float32))
+        return DenseFactor(self._lower(np.float64), overwrite=True)
+
+    def step_cost(self, columns: int) -> float:
+        return self.terms**2 * (0.4 + columns / 20 + 3 * (1 - self.share))
+
+    def factor_cost(self, effort: int) -> float:
+        return self.terms**3 / 200 if memory.fits(16.0 * self.terms**2) else inf
+
+    def preconditioner(self) -> Callable[[Array], Array]:
+        """Invert FFᵀ + σI, for a randomly pivoted Cholesky factor F (Chen et al., 2022)."""
+        n, rng = self.terms, np.random.default_rng(0)
+        limit = int(min(n / 8, 8 * sqrt(n), 1.25e8 / n)) + _PIVOTS
+        F, rank, left = np.empty((limit, n)), 0, np.maximum(self.diagonal() - self.shift, 0)
+        first = trace = left.sum()
+        # CG copes with what is left once that is a modest multiple of the shift.
+        while rank + _PIVOTS <= limit and trace > max(30 * self.shift, 1e-9 * first):
+            pivots = np.unique(rng.choice(n, _PIVOTS, p=left / trace))
+            rows = self.block(pivots, slice(None))
+            rows -= matmul(F[:rank, pivots].T, F[:rank]) if rank else 0.0
+            values, vectors = eigh(rows[:, pivots], check_finite=False)
+            kept = values > 1e-9 * max(values[-1], first / n)
+            new = matmul((vectors[:, kept] / np.sqrt(values[kept])).T, rows)
+            F[rank : rank + len(new)], rank = new, rank + len(new)
+            left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+            before, trace = trace, left.sum()
+            if trace > (1 - 3 * _PIVOTS / n) * before:  # the spectrum does not decay
+                break
+        F, sigma = F[:rank], max(self.shift + trace / n, 1e-9 * first)
+        if not rank:
+            return np.copy
+        inner = DenseFactor(gram(F.T) + sigma * np.eye(rank))
+
+        def apply(r: Array) -> Array:
+            with serial_blas():  # idle BLAS threads would spin against the next product
+                return (r - matmul(F.T, inner.solve(matmul(F, r)))) / sigma
+
+        return apply

@@ -1,0 +1,1 @@
+"""Bounded problems, as a sequence of unbounded ones."""

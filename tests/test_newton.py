@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+
+import quadopt
+from tests.helpers import error, grid, logistic
+
+
+@pytest.mark.parametrize("second", ["hess", "hessp"])
+def test_agrees_with_scikit_learn_on_unscaled_data(second):
+    X, y = load_breast_cancer(return_X_y=True)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-14, max_iter=100).fit(X, y)
+    model = logistic(np.column_stack([X, np.ones(len(X))]), y, np.append(np.ones(30), 0))
+    solution = quadopt.newton(
+        model["fun"], np.zeros(31), grad=model["grad"], **{second: model[second]}
+    )
+    assert error(solution.w, np.append(peer.coef_, peer.intercept_)) < 1e-8
+    assert np.all(np.diff(solution.history.objective) < 1e-10)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "products"])
+def test_a_quadratic_takes_one_step(rng, form):
+    A, w = grid(14, 3), rng.standard_normal(14**3)
+    second = {
+        "dense": {"hess": lambda x: A.toarray()},
+        "sparse": {"hess": lambda x: A},
+        "products": {"hessp": lambda x, v: A @ v},
+    }[form]
+    solution = quadopt.newton(
+        lambda x: x @ A @ (x / 2 - w), 0 * w, grad=lambda x: A @ (x - w), **second
+    )
+    assert solution.iterations == 1
+    assert error(solution.w, w) < 1e-10
+
+
+def separable(f, first, second, w0, **keywords):
+    return quadopt.newton(
+        lambda w: f(w).sum(),
+        w0,
+        grad=first,
+        hess=lambda w: sparse.diags_array(second(w)),
+        **keywords,
+    )
+
+
+def test_the_line_search_tames_a_far_start_and_respects_the_domain():
+    far = separable(
+        lambda w: np.hypot(1, w),
+        lambda w: w / np.hypot(1, w),
+        lambda w: np.hypot(1, w) ** -3,
+        [1e3, -5],
+    )
+    assert np.abs(far.w).max() < 1e-10
+    barrier = separable(lambda w: w - np.log(w), lambda w: 1 - 1 / w, lambda w: w**-2, [50.0, 1e-3])
+    assert error(barrier.w, np.ones(2)) < 1e-10
+
+
+def test_tol_and_max_iter():
+    parts = np.cosh, np.sinh, np.cosh, [5.0]
+    assert 1e-6 < separable(*parts, tol=1e-2).residual <= 1e-2
+    assert not separable(*parts, max_iter=2, check=False).converged
+
+
+@pytest.mark.parametrize("start", [0.0, 0.3])
+def test_non_convexity_is_refused(start):
+    with pytest.raises(quadopt.NotPositiveDefiniteError, match="not strictly convex"):
+        separable(np.cos, lambda w: -np.sin(w), lambda w: -np.cos(w), [start])
+
+
+def test_functions_with_no_minimum_are_refused():
+    X = np.array([[1.0], [2.0], [-1.0]])
+    model = logistic(X, np.array([1, 1, 0]), 0.0)
+    for run in (
+        lambda: separable(lambda w: -np.log(w), lambda w: -1 / w, lambda w: w**-2, [1.0]),
+        lambda: separable(np.exp, np.exp, np.exp, [0.0]),
+        lambda: separable(lambda w: w, np.ones_like, np.zeros_like, [0.0]),
+        lambda: quadopt.newton(model["fun"], [0.0], grad=model["grad"], hess=model["hess"]),
+    ):
+        with pytest.raises(
+            (quadopt.ConvergenceError, quadopt.NotPositiveDefiniteError), match="unbounded"
+        ):
+            run()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"fun": lambda w: np.nan}, r"fun\(w0\) is nan"),
+        ({"grad": lambda w: w * np.inf}, r"grad\(w\) at row 0 is infinite"),
+        ({"hess": lambda w: [[np.nan]]}, "Hessian at step 0"),
+        ({"hess": None}, "hess or hessp"),
+        ({"grad": lambda w: -w}, "check that grad"),
+    ],
+)
+def test_bad_functions_are_named(keywords, message):
+    given = {"fun": lambda w: w @ w, "grad": lambda w: 2 * w, "hess": lambda w: [[2]], **keywords}
+    with pytest.raises((ValueError, TypeError, quadopt.ConvergenceError), match=message):
+        quadopt.newton(w0=[1.0], **given)
