@@ -12,6 +12,7 @@ from quadopt.regression.kernel.model import KernelFit, kernel_ridge
 from quadopt.regression.ridge import ridge, ridge_problem
 from quadopt.regression.selection.cv import RidgeCVFit, ridge_cv
 from quadopt.regression.selection.path import RidgePath, ridge_path
+from quadopt.regression.stream import RidgeAccumulator
 from quadopt.regression.summary import FitSummary
 from quadopt.solution import History, Solution
 from quadopt.solvers.cg import ConjugateGradient
@@ -34,6 +35,7 @@ __all__ = [
     "Operator",
     "QuadraticProblem",
     "Report",
+    "RidgeAccumulator",
     "RidgeCVFit",
     "RidgeFit",
     "RidgePath",

@@ -63,7 +63,8 @@ def newton(
         For each step's quadratic.
     tol : float, optional
         Stop at ‖grad(w)‖ ≤ tol·‖grad(w0)‖. By default, stop when the next step would change w by
-        under 1e-11 of its size, or when steps under 1e-6 stop shrinking because of rounding.
+        under 1e-11 of its size (1e-9 with an iterative solver), or when
+        steps under 1e-6 stop shrinking because of rounding.
     max_iter, callback, progress, check
         As for `QuadraticProblem.solve`, counting Newton steps.
 
@@ -176,6 +177,12 @@ class _Newton:
         diagonal = self.model._system.A.diagonal()
         return np.ones(len(self.w)) if diagonal is None else np.abs(diagonal)
 
+    def _forcing(self) -> float:
+        """Return a step's tolerance: tighter as the gradient falls, until there is little left."""
+        residual = self.trace[-1][0]
+        expected = self.size * residual / self.trace[-2][0] if len(self.trace) > 1 else inf
+        return min(0.1, max(sqrt(residual), 1e-4, min(worst_ratio(_FINISHED, expected), 0.01)))
+
     def next_step(self) -> Array | None:
         """Return the Newton step, or None at the minimum."""
         if not self.g.any():  # which a maximum, or a gradient that has underflowed, gives too
@@ -193,9 +200,9 @@ class _Newton:
             if self.size < min(self.last_size, 1) / 30:
                 return step
         model = self._renew(-self.g)
-        step = self._solve(model, tol=min(0.1, max(sqrt(self.trace[-1][0]), 1e-6))).w
+        step = self._solve(model, tol=self._forcing()).w
         self.size = self._relative(step)
-        if self.tol is None and self.size <= _FINISHED:
+        if self.tol is None and self.size <= _FINISHED * (1 if self.inner == "cholesky" else 100):
             return None
         if _LOCAL > self.size > 0.9 * self.last_size:
             if self.tol is None:

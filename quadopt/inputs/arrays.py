@@ -99,6 +99,6 @@ def as_vectors(value: Any, name: str, length: int) -> Array:
 
 def check_not_negative(array: Array, name: str) -> None:
     """Raise an error that names the first negative entry."""
-    if array.min() < 0:
+    if array.size and array.min() < 0:
         index = tuple(np.argwhere(array < 0)[0].tolist())
         raise ValueError(f"{place(name, index)} is negative ({array[index]}). It must be ≥ 0.")

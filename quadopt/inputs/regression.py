@@ -23,11 +23,13 @@ class Data(NamedTuple):
         return Data(Table(self.table.values[rows], self.table.names), self.y[rows], weights)
 
 
-def as_data(X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None) -> Data:
-    """Check X, y and the weights, and that their rows correspond."""
+def as_data(
+    X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None, chunk: bool = False
+) -> Data:
+    """Check X, y and the weights, and that their rows correspond. A chunk may weigh nothing."""
     table = as_table(X, "X", order)
     n = table.values.shape[0]
-    if not n:
+    if not n and not chunk:
         raise ValueError(f"X has no rows (shape={table.values.shape}). A fit needs at least one.")
     if y is None:
         raise ValueError("A fit requires y to be passed, but the target y is None.")
@@ -40,9 +42,10 @@ def as_data(X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None) 
         check_finite(y, "y", targets)
     else:
         y = as_floats(y, "y")
-    if not 0 < y.ndim < 3 or len(y) != n or not y.size:
+    if not 0 < y.ndim < 3 or len(y) != n or 0 in y.shape[1:]:
         raise ValueError(f"X has {n} rows, so y must have shape ({n},) or ({n}, k), not {y.shape}.")
-    return Data(table, y, None if sample_weight is None else _as_weights(sample_weight, n), targets)
+    weights = None if sample_weight is None else as_weights(sample_weight, n, chunk)
+    return Data(table, y, weights, targets)
 
 
 def _check_labels(**indexes: Any) -> None:
@@ -55,12 +58,13 @@ def _check_labels(**indexes: Any) -> None:
             )
 
 
-def _as_weights(value: Any, n: int) -> Array:
+def as_weights(value: Any, n: int, chunk: bool = False) -> Array:
+    """Return n weights that are at least zero."""
     weights = as_floats(value, "sample_weight")
     if weights.shape not in ((), (n,)):
         raise ValueError(f"sample_weight must have shape ({n},), but has shape {weights.shape}.")
     check_not_negative(weights, "sample_weight")
-    if not weights.any():
+    if not (chunk or weights.any()):
         raise ValueError("sample_weight is zero for every row. At least one must be above zero.")
     return np.ascontiguousarray(weights) if weights.ndim else np.full(n, weights)
 

@@ -30,9 +30,9 @@ def contiguous_folds(k: Any, n: int) -> list[slice]:
     return list(map(slice, starts[:-1], starts[1:]))
 
 
-def as_splits(cv: Any, X: Any, y: Array, groups: Any) -> list[Split]:
+def as_splits(cv: Any, X: Any, y: Array | None, groups: Any) -> list[Split]:
     """Turn a count, a splitter or index pairs into checked splits."""
-    n = len(y)
+    n = len(X if y is None else y)
     if hasattr(cv, "split") and not isinstance(cv, str):
         cv = cv.split(X, y, groups)
     elif groups is not None:

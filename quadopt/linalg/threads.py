@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -69,6 +69,11 @@ def serial_blas() -> Iterator[None]:
             shared.users -= 1
             if not shared.users:
                 shared.limit.restore_original_limits()
+
+
+def calm_blas(order: int) -> Any:
+    """As `serial_blas`, for matrices on which BLAS wakes its threads but gains little by them."""
+    return serial_blas() if 48 <= order <= 700 else nullcontext()
 
 
 def each(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:

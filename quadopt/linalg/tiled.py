@@ -1,25 +1,24 @@
 """A symmetric matrix given by a function of its blocks: stored as far as memory allows."""
 
 from collections.abc import Callable, Iterator
-from math import inf, isqrt, sqrt
+from math import ceil, inf, isqrt
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from quadopt.display import progress_bar
 from quadopt.linalg import memory
-from quadopt.linalg.blas import gram, matmul, symmetrised
+from quadopt.linalg.blas import symmetrised
 from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
+from quadopt.linalg.low_rank import LowRankInverse
 from quadopt.linalg.operators import Operator
-from quadopt.linalg.threads import over_blocks, serial_blas
+from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.vectors import norms, scaled
 from quadopt.types import Array
 
 TILE = 320  # a tile stays in cache through the few passes that compute it
 DIRECT_UP_TO = 2000  # the order up to which a factor beats building a preconditioner
 _STORE_ALL_UP_TO, _STORE_OTHERWISE = 8e9, 1e9  # bytes
-_PIVOTS = 128  # drawn at a time
 
 
 class TiledOperator(Operator):
@@ -43,16 +42,22 @@ class TiledOperator(Operator):
         self.cuts = [slice(start, min(start + TILE, order)) for start in range(0, order, TILE)]
         size = 4.0 * order * (order + TILE)
         whole = size <= _STORE_ALL_UP_TO and memory.fits(2 * size)
-        self.share = (
+        self.share = share = (
             1.0 if whole else min(_STORE_OTHERWISE / size, 1) * memory.fits(4 * _STORE_OTHERWISE)
         )
         self.progress = progress and not whole
         self.tiles: dict[int, Array] = {}
+        self.count = len(self.cuts) * (len(self.cuts) + 1) // 2
+        # Stored tiles are spread evenly over the threads. One allocation gets huge pages.
+        self.stride = ceil(1 / share) if share else 0
+        self.store = np.empty(
+            (ceil(self.count / self.stride) if share else 0, min(order, TILE) ** 2)
+        )
         self._diagonal: Array | None = None
 
     def _over_tiles(self, work: Callable[[Iterator[tuple[slice, slice, Array]]], Any]) -> list[Any]:
         """Hand each thread its tiles of the lower triangle of K."""
-        count = len(self.cuts) * (len(self.cuts) + 1) // 2
+        count = self.count
 
         def tiles(runs: Iterator[slice]) -> Iterator[tuple[slice, slice, Array]]:
             for run in runs:
@@ -62,8 +67,10 @@ class TiledOperator(Operator):
                 tile = self.tiles.get(t)
                 if tile is None:
                     tile = self.block(rows, columns)
-                    if t % 100 < 100 * self.share:  # spread evenly over the threads
-                        self.tiles[t] = tile
+                    if self.stride and not t % self.stride:
+                        place = self.store[t // self.stride, : tile.size].reshape(tile.shape)
+                        place[:] = tile
+                        self.tiles[t] = place
                 if bar is not None:
                     bar.update()
                 yield rows, columns, tile
@@ -126,34 +133,7 @@ class TiledOperator(Operator):
         return self.terms**2 * (0.4 + columns / 20 + 3 * (1 - self.share))
 
     def factor_cost(self, effort: int) -> float:
-        return self.terms**3 / 200 if memory.fits(16.0 * self.terms**2) else inf
+        return self.terms**2 * (self.terms / 250 + 10) if memory.fits(16.0 * self.terms**2) else inf
 
     def preconditioner(self) -> Callable[[Array], Array]:
-        """Invert FFᵀ + σI, for a randomly pivoted Cholesky factor F (Chen et al., 2022)."""
-        n, rng = self.terms, np.random.default_rng(0)
-        limit = int(min(n / 8, 8 * sqrt(n), 1.25e8 / n)) + _PIVOTS
-        F, rank, left = np.empty((limit, n)), 0, np.maximum(self.diagonal() - self.shift, 0)
-        first = trace = left.sum()
-        # CG copes with what is left once that is a modest multiple of the shift.
-        while rank + _PIVOTS <= limit and trace > max(30 * self.shift, 1e-9 * first):
-            pivots = np.unique(rng.choice(n, _PIVOTS, p=left / trace))
-            rows = self.block(pivots, slice(None))
-            rows -= matmul(F[:rank, pivots].T, F[:rank]) if rank else 0.0
-            values, vectors = eigh(rows[:, pivots], check_finite=False)
-            kept = values > 1e-9 * max(values[-1], first / n)
-            new = matmul((vectors[:, kept] / np.sqrt(values[kept])).T, rows)
-            F[rank : rank + len(new)], rank = new, rank + len(new)
-            left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
-            before, trace = trace, left.sum()
-            if trace > (1 - 3 * _PIVOTS / n) * before:  # the spectrum does not decay
-                break
-        F, sigma = F[:rank], max(self.shift + trace / n, 1e-9 * first)
-        if not rank:
-            return np.copy
-        inner = DenseFactor(gram(F.T) + sigma * np.eye(rank))
-
-        def apply(r: Array) -> Array:
-            with serial_blas():  # idle BLAS threads would spin against the next product
-                return (r - matmul(F.T, inner.solve(matmul(F, r)))) / sigma
-
-        return apply
+        return LowRankInverse(self.block, self.diagonal() - self.shift, self.shift, self.threaded)

@@ -14,6 +14,7 @@ from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.vectors import scaled
+from quadopt.regression.distributed import is_dask, lazily
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.sources import open_source
@@ -148,6 +149,9 @@ class BayesianFit(RidgeFit):
         """
         if not return_std:
             return super().predict(X)
+        if is_dask(X):
+            both = lazily(lambda rows: np.stack(self.predict(rows, True), axis=-1), X)
+            return both[..., 0], both[..., 1]
         table = features(X, self.feature_names, len(self.coef))
         mean = linear_map(table, self.coef, self.intercept)
         variance, step = np.empty((len(mean), self.coef[0].size)), max(16, 2**19 // len(self.coef))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quadopt.regression.distributed import is_dask, lazily
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.sources import Setting
 from quadopt.regression.summary import FitSummary, describe
@@ -47,7 +48,10 @@ class RidgeFit:
         Returns
         -------
         ndarray of shape (m,) or (m, k)
+            A lazy Dask array, for Dask input.
         """
+        if is_dask(X):
+            return lazily(self.predict, X)
         table = features(X, self.feature_names, len(self.coef))
         return linear_map(table, self.coef, self.intercept)
 
@@ -57,7 +61,7 @@ class RidgeFit:
         Parameters
         ----------
         X, y, sample_weight
-            The data that the fit was made from, since it keeps none.
+            The data that the fit was made from, since it keeps none; or its accumulator alone.
 
         Returns
         -------

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +13,21 @@ from quadopt.inputs.regression import Data, as_data, as_penalty
 from quadopt.inputs.tables import Table
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.design import Design, SmallDesign
+from quadopt.linalg.least_squares.qr import sensitivity
 from quadopt.linalg.least_squares.reduction import Reduction
 from quadopt.linalg.least_squares.spectral import Spectrum
-from quadopt.linalg.least_squares.summary import Summary, summarise
-from quadopt.linalg.threads import serial_blas
+from quadopt.linalg.least_squares.summary import summarise
+from quadopt.linalg.threads import calm_blas
 from quadopt.regression.bounded import solve_bounded
+from quadopt.regression.distributed import Chunks, is_dask
 from quadopt.regression.prepare import make_design, penalty_units, standard_units
 from quadopt.regression.routes import solve_ridge
+from quadopt.regression.tally import SELECTION_LIMIT, Accumulated, Tally
+from quadopt.solution import Solution
 from quadopt.solvers.driver import checked
 from quadopt.types import Array
 
 SPARSE_LIMIT = 6000  # the smaller side up to which a sparse X is decomposed
-# Rows in memory can be read again for the final fit, so their summary may be a little rougher.
-SELECTION_LIMIT = 1e-5
 
 
 class Setting(NamedTuple):
@@ -75,8 +77,9 @@ class Source(ABC):
         """Return the intercept that goes with coefficients of the fit's shape."""
         return self.design.intercept(w)
 
-    def _intercept_of_fit(self, w: Array, found: Any) -> Any:
-        return found
+    def _finish(self, solution: Solution, lam: Any, intercept: Any) -> Any:
+        """Have the last word on a solution, and return its intercept."""
+        return intercept
 
     def fit(
         self, lam: Any, solver: Any = "auto", lower: Any = None, upper: Any = None, **keywords: Any
@@ -91,8 +94,8 @@ class Source(ABC):
         else:
             solution = solve_bounded(design, lam, self.units, bounds, solver, controls)
             intercept = design.intercept(solution.w)
-        w = checked(solution, controls).w
-        return w, self._intercept_of_fit(w, intercept), lam, self.names, solution, self.setting
+        intercept = self._finish(solution, lam, intercept)
+        return checked(solution, controls).w, intercept, lam, self.names, solution, self.setting
 
     def positive(self, metric: Any) -> Any:
         """Give unpenalised columns a penalty too small to matter, so that they can be scaled."""
@@ -105,8 +108,8 @@ class Source(ABC):
     def decomposing(self) -> Iterator[None]:
         """Silence overflow, which results show, and keep idle BLAS threads off our own passes."""
         design = self.design
-        modest = not design.small and min(design.n, design.d) <= 700 and design.y[0].size <= 32
-        with np.errstate(all="ignore"), serial_blas() if modest else nullcontext():
+        order = 0 if design.small or design.y[0].size > 32 else min(design.n, design.d)
+        with np.errstate(all="ignore"), calm_blas(order):
             yield
 
     def shaped(self, values: Array) -> Any:
@@ -165,10 +168,12 @@ class InMemory(Source):
 class Summarised(Source):
     """Rows known only by their summary."""
 
-    def __init__(self, summary: Summary, like: Data, centre: bool, standardize: bool) -> None:
-        self.summary, self.names, self.rest = summary, like.table.names, summary.rest
-        self.setting = Setting(centre, standardize, summary.weight, like.targets)
-        self.design = summary.design(centre, like.y.ndim)
+    def __init__(self, tally: Tally, centre: bool, standardize: bool) -> None:
+        if (summary := tally.summary) is None:
+            raise ValueError("There are no rows of positive weight to fit yet.")
+        self.summary, self.names, self.rest = summary, tally.names, summary.rest
+        self.setting = Setting(centre, standardize, summary.weight, tally.targets)
+        self.design = summary.design(centre, 1 + len(tally.y_shape))
         self.units = 1.0
         if standardize:
             variances = np.einsum("ij,ij->j", summary.R, summary.R) / summary.weight
@@ -180,8 +185,17 @@ class Summarised(Source):
     def intercept(self, w: Array) -> Any:
         return self.shaped(self.summary.mean_error(w.reshape(len(w), -1)) * self.setting.centre)
 
-    def _intercept_of_fit(self, w: Array, found: Any) -> Any:
-        return self.intercept(w)
+    def _finish(self, solution: Solution, lam: Any, intercept: Any) -> Any:
+        if solution.solver == "qr":
+            penalty = (lam if np.ndim(lam) < 2 else lam.min()) * self.units
+            error = sensitivity(self.design, penalty, solution.w, self.rest)
+            if error > 1e-3:
+                solution.converged = False
+                solution.reason = (
+                    f"X is too ill-conditioned for a summary of its rows: the error may be "
+                    f"{error:.0e}. Raise lam, or fit the rows in memory, which refines against them"
+                )
+        return self.intercept(solution.w)
 
     def decompose(self, metric: Any) -> Decomposition:
         return Decomposition(Spectrum(self.summary, self.setting.centre, metric))
@@ -200,5 +214,12 @@ def open_source(
     order: list[Any] | None = None,
 ) -> Source:
     """Check a regression's arguments, and read the rows once."""
-    data = as_data(X, y, sample_weight, order)
-    return InMemory(data, bool(centre), bool(standardize), direct, exact)
+    centre, standardize = bool(centre), bool(standardize)
+    if is_dask(X):
+        chunks = Chunks(X, y, sample_weight)
+        return Summarised(chunks.tallies([slice(0, chunks.n)])[0], centre, standardize)
+    if isinstance(X, Accumulated):
+        if y is not None or sample_weight is not None:
+            raise ValueError("An accumulator holds its own y and weights. Pass None for them.")
+        return Summarised(X._tally, centre, standardize)
+    return InMemory(as_data(X, y, sample_weight, order), centre, standardize, direct, exact)

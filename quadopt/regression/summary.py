@@ -99,9 +99,9 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
     source = open_source(
         X, y, sample_weight, centre, standardize, exact=True, order=fit.feature_names
     )
-    if source.design.cross.shape != fit.coef.shape or not np.isclose(
-        source.setting.total, total, atol=0
-    ):
+    named_alike = source.names == fit.feature_names or None in (source.names, fit.feature_names)
+    alike = named_alike and source.design.cross.shape == fit.coef.shape
+    if not (alike and np.isclose(source.setting.total, total, atol=0)):
         raise ValueError("summary needs the X, y and sample_weight that the fit was made from.")
     d = len(fit.coef)
     coef = fit.coef.reshape(d, -1)

@@ -3,7 +3,7 @@
 import clarabel
 import numpy as np
 import osqp
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 from sklearn.kernel_ridge import KernelRidge
 
 import quadopt
@@ -34,17 +34,25 @@ def conic_solvers(A, b, lower):
     return {"OSQP": by_osqp, "Clarabel": by_clarabel}
 
 
+def non_negative_case(title, X, y):
+    A, b, w = X.T @ X, X.T @ y, optimize.nnls(X, y)[0]
+
+    def by_nnls():
+        R = linalg.cholesky(A)
+        return optimize.nnls(R, linalg.solve_triangular(R, b, "T"))[0]
+
+    contenders = {"quadopt": lambda: quadopt.solve(A, b, lower=0).w, "nnls": by_nnls}
+    contenders |= conic_solvers(A, b, np.zeros(1000))
+    title = f"w ≥ 0, dense order 1,000, {title}: {np.count_nonzero(w)} free"
+    race(title, contenders, lambda found: error(found, w))
+
+
 def non_negative():
-    X, y = regression(np.random.default_rng(0), 2000, 1000)
-    A, b = X.T @ X, X.T @ y
-    R = np.linalg.cholesky(A).T
-    z = np.linalg.solve(R.T, b)
-    w = optimize.nnls(X, y)[0]
-    contenders = {
-        "quadopt": lambda: quadopt.solve(A, b, lower=0).w,
-        "nnls, given the factor": lambda: optimize.nnls(R, z)[0],
-    } | conic_solvers(A, b, np.zeros(1000))
-    race("w ≥ 0, dense order 1,000", contenders, lambda found: error(found, w))
+    rng = np.random.default_rng(0)
+    X, y = regression(rng, 2000, 1000)
+    w = np.maximum(rng.standard_normal(1000), 0) / X.std(axis=0)
+    non_negative_case("a mixture", X, X @ w + 10 * rng.standard_normal(2000))
+    non_negative_case("nearly all at the bound", X, y)
 
 
 def obstacle():
@@ -110,7 +118,7 @@ def newton():
             name: by_scipy(name, hess=hess)
             for name in ("trust-exact", "dogleg", "Newton-CG", "trust-ncg")
         },
-        "L-BFGS-B": by_scipy("L-BFGS-B"),
+        "L-BFGS-B, 300 steps": by_scipy("L-BFGS-B", options={"maxiter": 300}),
         "quadopt, hessp": lambda: quadopt.newton(fun, start, grad=grad, hessp=hessp).w,
         "trust-ncg, hessp": by_scipy("trust-ncg", hessp=hessp),
     }

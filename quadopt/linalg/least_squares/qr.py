@@ -77,8 +77,11 @@ class PivotedFactor:
         return scaled(1 / self.scale, w)
 
     def fit(self, targets: Array) -> Array:
-        """Return a least-squares solution that uses the independent columns only."""
-        return self._spread(self.Q.T @ targets)
+        """Return a least-squares solution that uses the independent columns only.
+
+        Rows beyond the targets have a target of zero.
+        """
+        return self._spread(self.Q[: len(targets)].T @ targets)
 
     def correction(self, g: Array) -> tuple[Array, Any]:
         """Return the step for a gradient, and how far it moves the fitted values."""
@@ -114,15 +117,33 @@ def column_sizes(design: Design, lengths: Array) -> Array:
     return np.hypot(lengths, sqrt(design.total) * (design.shift + design.offset) + design.baseline)
 
 
+def _stacked_factor(design: Design, R: Array, penalty: Array) -> PivotedFactor:
+    if penalty.any():
+        R = np.vstack([R, np.diag(np.sqrt(penalty))])
+    lengths = norms(R)
+    return PivotedFactor(R, np.where(penalty > 0, lengths, column_sizes(design, lengths)))
+
+
+def sensitivity(design: Design, penalty: Any, w: Array, rest: Array) -> float:
+    """Return the first-order bound ε(κ + κ²‖residual‖/‖w‖) for rows that have been rounded."""
+    if design.d > max(2 * design.n, 200):
+        return 0.0  # so few rows are held as they came
+    penalty = np.broadcast_to(penalty, design.d)
+    factor = _stacked_factor(design, design.part(), penalty)
+    if not len(factor.R):
+        return 0.0
+    lengths = np.sqrt(design.squares() + penalty)
+    condition = np.abs((lengths / factor.scale)[factor.basic] / factor.R.diagonal()).max()
+    residual = np.sqrt(norms(design.targets() - design.times(w)) ** 2 + rest)
+    size = np.maximum(norms(scaled(lengths, w)), residual)
+    return EPS * condition * (1 + condition * worst_ratio(residual, size))
+
+
 def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any]:
     """Return the coefficients and the intercept, refined against the data."""
     R, U, _ = triangle(design)
     U = U.reshape(len(U), *design.y.shape[1:])
-    if penalty.any():
-        R = np.vstack([R, np.diag(np.sqrt(penalty))])
-        U = np.concatenate([U, np.zeros((design.d, *U.shape[1:]))])
-    lengths = norms(R)
-    factor = PivotedFactor(R, np.where(penalty > 0, lengths, column_sizes(design, lengths)))
+    factor, lengths = _stacked_factor(design, R, penalty), norms(R)
     w = factor.fit(U)
     offset = np.broadcast_to(design.offset, design.d)
     level = design.y_shift + (design.y_offset - offset.dot(w))
@@ -184,7 +205,6 @@ def solve_wide(design: Design, penalty: Array, units: Array) -> tuple[Array, Any
     w = np.zeros(design.cross.shape)
     if width:
         stacked = np.vstack([np.hstack([held_part, free_part]), np.eye(count, width)])
-        padded = np.concatenate([design.targets(), np.zeros((count, *w.shape[1:]))])
-        coordinates = minimum_norm(stacked, padded, np.ones(width))
+        coordinates = minimum_norm(stacked, design.targets(), np.ones(width))
         w[held], w[free] = held_basis @ coordinates[:count], free_basis @ coordinates[count:]
     return w, design.intercept(w)

@@ -87,6 +87,12 @@ class Spectrum:
         """Return s / (s² + λ), of shape (r, len(lams))."""
         return 1 / (self.s[:, None] + lams / self.s[:, None])
 
+    def coefficients(self, lams: Array) -> Array:
+        """Return the fits, of shape (d, len(lams), k)."""
+        (r, k), count = self.c.shape, len(lams)
+        along = self.gains(lams)[:, :, None] * self.c[:, None]
+        return matmul(self.V, along.reshape(r, count * k)).reshape(-1, count, k)
+
     def fitted_shares(self, lams: Array) -> Array:
         """Return s² / (s² + λ), whose sums are the effective degrees of freedom."""
         return self.s[:, None] * self.gains(lams)

@@ -1,6 +1,7 @@
 """A mergeable summary of rows, which serves folds, streams and clusters."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,6 +106,8 @@ def summarise(design: Design, limit: float = WELL_CONDITIONED) -> Summary:
 
 def _compressed(design: Design, limit: float) -> tuple[Array, Array, Array]:
     """Reach the triangle through ZᵀZ where that is safe, and otherwise by QR."""
+    if limit == inf:
+        return triangle(design)
     gram = design.gram()
     varying = gram.diagonal() != 0
     if not varying.all():  # constant columns are common in a chunk, and need no QR

@@ -170,7 +170,10 @@ def kernel_ridge(
         used = rows[np.ix_(kept, kept)] if function is None else rows[kept]
 
     def block(i: Any, j: Any) -> Array:
-        tile = used[i, j].copy() if function is None else function(used[i], used[j])
+        if function is not None:
+            tile = function(used[i], used[j])
+        else:
+            tile = used[(i, j) if isinstance(j, slice) else np.ix_(i, j)].copy()
         return tile if data.weights is None else tile * root[i, None] * root[j]
 
     def solve(value: float, targets: Any, controls: Controls) -> tuple[Solution, Any]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from quadopt.display import axes
 from quadopt.inputs.selection import as_grid, as_splits
-from quadopt.linalg.least_squares.spectral import Spectrum
+from quadopt.regression.distributed import Chunks, is_dask
 from quadopt.regression.fit import RidgeFit
-from quadopt.regression.selection.folds import Fold, IterativeFold, fold_errors, summarised_splits
+from quadopt.regression.selection.folds import Fold, IterativeFold, fold_errors, make_folds, paired
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
 from quadopt.regression.selection.path import penalty_axis
-from quadopt.regression.sources import InMemory, Source, open_source
+from quadopt.regression.sources import InMemory, Source, Summarised, open_source
+from quadopt.regression.tally import Tally
 from quadopt.types import Array
 
 Curve = Callable[[Array], tuple[Array, Array]]  # penalties → errors and their standard errors
@@ -102,11 +104,29 @@ def ridge_cv(
     RidgeCVFit
     """
     grid = None if lams is None else as_grid(lams)
-    source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    if is_dask(X):
+        chunks = Chunks(X, y, sample_weight)
+        source, folds = _on_dask(chunks, cv, groups, bool(fit_intercept), bool(standardize))
+    else:
+        source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+        if not isinstance(source, InMemory):
+            raise TypeError("An accumulator has no rows to hold out. Use bayesian_ridge on it.")
+    per_target = per_target and source.design.y.ndim == 2
     with source.decomposing():
-        per_target = per_target and source.design.y.ndim == 2
-        curve, default = _curve(source, X, cv, groups, per_target)
-        grid, error, spread = _refined(curve, default) if grid is None else (grid, *curve(grid))
+        if cv is None and groups is None:
+            folds = [source.decompose(source.positive(source.units))]
+        elif isinstance(source, InMemory):
+            folds = make_folds(source, as_splits(cv, X, source.design.y, groups))
+
+        def curve(lams: Array) -> tuple[Array, Array]:
+            if cv is None:
+                return LeaveOneOut(folds[0], lams).errors(per_target)
+            return fold_errors(folds, lams, per_target)
+
+        if grid is None:
+            grid, error, spread = _refined(curve, *_default_grid(source, folds))
+        else:
+            error, spread = curve(grid)
         if not np.isfinite(error).all():
             raise ValueError("The held-out errors are beyond float64's range. Rescale y.")
         best = error.argmin(axis=0)
@@ -115,54 +135,58 @@ def ridge_cv(
             limit = np.take_along_axis(error + spread, best[None], axis=0)
             chosen = np.where(error <= limit, grid[:, None] if per_target else grid, 0).max(axis=0)
         fit = source.fit(chosen[None] if per_target else float(chosen))
-    at_end = (grid[best] == grid.max()) | ((grid[best] == grid.min()) & (grid.min() > 0))
-    if lams is not None and np.ptp(grid) and np.any(at_end):
-        warnings.warn(
-            f"The best penalty is at an end of lams ({grid.min():g} to {grid.max():g}), so a "
-            "better one may lie beyond. Widen lams, or leave it out.",
-            stacklevel=2,
-        )
+    if lams is not None:
+        warn_at_end(grid, best, "lams")
     return RidgeCVFit(*fit, grid, error, spread)  # type: ignore[call-arg]
 
 
-def _curve(
-    source: Source, X: Any, cv: Any, groups: Any, per_target: bool
-) -> tuple[Curve, Callable[[], Array]]:
-    """Prepare the held-out errors, and the default grid."""
-    assert isinstance(source, InMemory)
-    metric, centre, data = source.positive(source.units), source.setting.centre, source.design.data
-    if cv is None and groups is None:
-        whole = source.decompose(metric)
-        return lambda lams: LeaveOneOut(whole, lams).errors(per_target), _spanning(whole.spectrum)
-    splits = as_splits(cv, X, data.y, groups)
-    folds: list[Any]
-    if source.decomposable() or source.design.dense:
-        design, metric, _ = source.square(metric)
-        folds = [Fold(*pair, centre, metric) for pair in summarised_splits(design.data, splits)]
-        default = _spanning(*(fold.spectrum for fold in folds))
-    else:
-        folds = [IterativeFold(data, split, centre, source.units) for split in splits]
-        squares = source.design.squares() / metric
+def warn_at_end(grid: Array, best: Any, name: str) -> None:
+    """Warn if the caller's grid may have cut the search short."""
+    at_end = (grid[best] == grid.max()) | ((grid[best] == grid.min()) & (grid.min() > 0))
+    if np.ptp(grid) and np.any(at_end):
+        warnings.warn(
+            f"The best penalty is at an end of {name} ({grid.min():g} to {grid.max():g}), so a "
+            f"better one may lie beyond. Widen {name}.",
+            stacklevel=3,
+        )
+
+
+@np.errstate(all="ignore")
+def _on_dask(
+    chunks: Chunks, cv: Any, groups: Any, centre: bool, standardize: bool
+) -> tuple[Source, list[Any]]:
+    """Summarise every fold, and so the whole, in one pass."""
+    if cv is None:
+        raise ValueError("Leave-one-out needs the rows in memory. For Dask input, pass cv=5.")
+    splits, whole = as_splits(cv, np.empty((chunks.n, 0)), None, groups), []
+
+    def summaries(rows: list[Any]) -> list[Any]:
+        partition = splits[0][0] is None
+        tallies = chunks.tallies(rows if partition else [*rows, slice(0, chunks.n)])
+        whole.append(reduce(Tally.joined, tallies) if partition else tallies.pop())
+        return [part.summary for part in tallies]
+
+    pairs = list(paired(splits, summaries))
+    source = Summarised(whole[0], centre, standardize)
+    return source, [Fold(*pair, centre, source.positive(source.units)) for pair in pairs]
+
+
+def _default_grid(source: Source, folds: list[Any]) -> tuple[Array, int]:
+    """Return a grid, and how many points to add between a winner and each neighbour."""
+    if not folds or isinstance(folds[0], IterativeFold):  # the diagonal stands in for the spectrum
+        squares = source.design.squares() / source.positive(source.units)
         typical = np.median(squares[squares > 0]) if squares.any() else 1.0
-
-        def default() -> Array:  # the diagonal stands in for the spectrum
-            return np.geomspace(typical / 100, 100 * max(squares.max(), typical), 16)
-
-    return lambda lams: fold_errors(folds, lams, per_target), default
+        return np.geomspace(typical / 100, 100 * max(squares.max(), typical), 16), 3
+    return max((fold.spectrum.penalties(1e-3, 1e3, 4) for fold in folds), key=len), 15
 
 
-def _spanning(*spectra: Spectrum) -> Callable[[], Array]:
-    return lambda: max((spectrum.penalties(1e-3, 1e3, 4) for spectrum in spectra), key=len)
-
-
-def _refined(curve: Curve, default: Callable[[], Array]) -> tuple[Array, Array, Array]:
-    """Search the default grid, and then between each winner and its neighbours."""
-    lams = default()
+def _refined(curve: Curve, lams: Array, points: int) -> tuple[Array, Array, Array]:
+    """Search a grid, and then between each winner and its neighbours."""
     error, spread = curve(lams)
     best = np.unique(error.argmin(axis=0))
     gaps = np.unique(np.clip([best - 1, best], 0, len(lams) - 2))
-    points = 3 if len(gaps) > 4 or len(lams) == 16 else 15
-    finer = np.geomspace(lams[gaps], lams[gaps + 1], points + 2)[1:-1].ravel()
+    finer = np.geomspace(lams[gaps], lams[gaps + 1], 2 + (points if len(gaps) <= 4 else 3))
+    finer = finer[1:-1].ravel()
     order = np.argsort(np.concatenate([lams, finer]))
     pairs = zip((lams, error, spread), (finer, *curve(finer)))
     lams, error, spread = (np.concatenate(pair)[order] for pair in pairs)

@@ -1,7 +1,6 @@
 """Held-out errors over splits of the rows: by one decomposition a fold, or by CG."""
 
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,17 @@ from quadopt.inputs.regression import Data
 from quadopt.inputs.selection import Split
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
-from quadopt.linalg.least_squares.summary import Summary, merge, summarise
-from quadopt.linalg.vectors import dots, scaled
+from quadopt.linalg.least_squares.summary import Summary, merge
+from quadopt.linalg.vectors import dots
 from quadopt.regression.predict import linear_map
 from quadopt.regression.prepare import make_design
 from quadopt.regression.routes import solve_ridge
-from quadopt.regression.sources import SELECTION_LIMIT
+from quadopt.regression.sources import InMemory
+from quadopt.regression.tally import SELECTION_LIMIT, summary_of
 from quadopt.solvers.driver import checked
 from quadopt.types import Array
 
+Pair = tuple[Summary, Summary]
 NO_TRAINING_ROWS = "A split has no training rows of positive weight. Use other splits."
 
 
@@ -56,26 +57,7 @@ class Errors:
         return mean, np.sqrt(variance / max(self.count - 1, 1))
 
 
-def summary_of(data: Data, rows: Any) -> Summary | None:
-    """Summarise some rows, copying only a few at a time. None if they have no weight."""
-    d = data.table.values.shape[1]
-    step = max(4 * d, 2**21 // d)
-    if isinstance(rows, slice) and isinstance(data.table.values, np.ndarray):
-        pieces: Any = [rows]
-    else:
-        rows = np.arange(len(data.y))[rows]
-        pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
-    parts = (data.take(piece) for piece in pieces)
-    summaries = (
-        summarise(make_design(part, True, True, True), SELECTION_LIMIT)
-        for part in parts
-        if part.weights is None or part.weights.any()
-    )
-    first = next(summaries, None)
-    return first and reduce(lambda a, b: merge([a, b], SELECTION_LIMIT), summaries, first)
-
-
-def complements(tests: list[Summary | None]) -> Iterator[tuple[Summary, Summary]]:
+def complements(tests: list[Summary | None]) -> Iterator[Pair]:
     """Yield each fold after the merger of all the others. Subtracting it instead would cancel."""
     present = [test for test in tests if test is not None]
     if len(present) < 2:
@@ -84,17 +66,22 @@ def complements(tests: list[Summary | None]) -> Iterator[tuple[Summary, Summary]
         yield merge(present[:i] + present[i + 1 :], SELECTION_LIMIT), test
 
 
-def summarised_splits(data: Data, splits: list[Split]) -> Iterator[tuple[Summary, Summary]]:
+def paired(splits: list[Split], summaries: Callable[[list[Any]], list[Any]]) -> Iterator[Pair]:
     """Yield the training and test summaries of each split that has test rows."""
     if splits[0][0] is None:
-        yield from complements([summary_of(data, test) for _, test in splits])
+        yield from complements(summaries([test for _, test in splits]))
         return
-    for rows in splits:
-        train, test = (summary_of(data, part) for part in rows)
+    parts = summaries([rows for split in splits for rows in split])
+    for train, test in zip(parts[::2], parts[1::2]):
         if train is None:
             raise ValueError(NO_TRAINING_ROWS)
         if test is not None:
             yield train, test
+
+
+def summarised_splits(data: Data, splits: list[Split]) -> Iterator[Pair]:
+    """As `paired`, for rows in memory."""
+    return paired(splits, lambda groups: [summary_of(data, rows) for rows in groups])
 
 
 class Fold:
@@ -106,6 +93,7 @@ class Fold:
         x, y = np.split(gap, [len(spectrum.V)])
         self.rows, self.targets = matmul(np.vstack([x, test.R]), spectrum.V), np.vstack([y, test.U])
         self.rest, self.weight = test.rest, test.weight
+        self.spread = test.rest + dots(test.U, test.U)  # of its targets about their own mean
         del spectrum.V, spectrum.summary  # many folds are held at once
 
     def residuals(self, lams: Array) -> Iterator[tuple[slice, Array]]:
@@ -134,25 +122,43 @@ class IterativeFold:
     def __init__(self, data: Data, split: Split, centre: bool, units: Any) -> None:
         self.data, self.centre, self.units = data, centre, units
         self.train, self.test = split
-        weights = np.ones(len(data.y)) if data.weights is None else data.weights
-        self.weight = float(weights[self.test].sum())
-
-    def squares(self, lams: Array) -> Array:
-        """As `Fold.squares`."""
-        rows = (
-            np.delete(np.arange(len(self.data.y)), self.test) if self.train is None else self.train
+        self.targets = data.y[self.test].reshape(-1, data.y[0].size)
+        self.weights = (
+            np.ones(len(self.targets)) if data.weights is None else data.weights[self.test]
         )
-        train, test = self.data.take(rows), self.data.take(self.test)
+        self.weight = float(self.weights.sum())
+        self.spread = self.weights @ (self.targets - self.weights @ self.targets / self.weight) ** 2
+
+    def predictions(self, lams: Array) -> Array:
+        """Return those for the test rows, of shape (m, L, k)."""
+        every = np.arange(len(self.data.y))
+        train = self.data.take(np.delete(every, self.test) if self.train is None else self.train)
         if train.weights is not None and not train.weights.any():
             raise ValueError(NO_TRAINING_ROWS)
-        design, controls = make_design(train, self.centre), Controls()
-        out = np.empty((len(lams), test.y[0].size))
+        design, controls, test = (
+            make_design(train, self.centre),
+            Controls(),
+            self.data.take(self.test),
+        )
+        out = np.empty((len(self.targets), len(lams), self.targets.shape[1]))
         for j in np.argsort(-lams):
             solution, intercept = solve_ridge(design, float(lams[j]), self.units, "auto", controls)
             controls = Controls(w0=checked(solution, controls).w)
-            r = test.y - linear_map(test.table, solution.w, intercept)
-            out[j] = dots(r, r if test.weights is None else scaled(test.weights, r))
+            out[:, j] = linear_map(test.table, solution.w, intercept).reshape(self.targets.shape)
         return out
+
+    def squares(self, lams: Array) -> Array:
+        """As `Fold.squares`."""
+        return np.tensordot(self.weights, (self.targets[:, None] - self.predictions(lams)) ** 2, 1)
+
+
+def make_folds(source: InMemory, splits: list[Split]) -> list[Any]:
+    """Prepare each split by the method that X allows."""
+    design = source.design
+    if not (design.dense or source.decomposable()):
+        return [IterativeFold(design.data, split, design.centre, source.units) for split in splits]
+    design, metric, _ = source.square(source.positive(source.units))
+    return [Fold(*pair, design.centre, metric) for pair in summarised_splits(design.data, splits)]
 
 
 def fold_errors(folds: list[Any], lams: Array, per_target: bool) -> tuple[Array, Array]:

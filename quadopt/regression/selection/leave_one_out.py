@@ -8,8 +8,9 @@ import numpy as np
 
 from quadopt.linalg.least_squares.summary import merge
 from quadopt.linalg.threads import over_blocks
-from quadopt.regression.selection.folds import Errors, Fold, summary_of
-from quadopt.regression.sources import SELECTION_LIMIT, Decomposition
+from quadopt.regression.selection.folds import Errors, Fold
+from quadopt.regression.sources import Decomposition
+from quadopt.regression.tally import SELECTION_LIMIT, summary_of
 from quadopt.types import EPS, Array
 
 T = TypeVar("T")

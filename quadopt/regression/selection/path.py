@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from quadopt.display import axes, legend
 from quadopt.inputs.selection import as_grid
 from quadopt.linalg import memory
-from quadopt.linalg.blas import matmul
 from quadopt.regression.sources import open_source
 from quadopt.types import Array
 
@@ -103,10 +102,10 @@ def ridge_path(
     with source.decomposing():
         spectrum, _, _, expand = source.decompose(source.positive(source.units))
     grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
-    (r, k), d = spectrum.c.shape, source.design.d
+    k, d = spectrum.c.shape[1], source.design.d
     memory.require(24 * d * len(grid) * k, "The path", "Use fewer penalties or fewer targets.")
-    along = (spectrum.gains(grid)[:, :, None] * spectrum.c[:, None]).reshape(r, len(grid) * k)
-    coefs = source.shaped(expand(matmul(spectrum.V, along)).reshape(d, -1, k).transpose(1, 0, 2))
+    flat = expand(spectrum.coefficients(grid).reshape(len(spectrum.V), -1))
+    coefs = source.shaped(flat.reshape(d, -1, k).transpose(1, 0, 2))
     intercepts = np.array([source.intercept(coef) for coef in coefs])
     df = spectrum.fitted_shares(grid).sum(axis=0) + spectrum.centre
     return RidgePath(grid, coefs, intercepts, df, source.names, source.units)

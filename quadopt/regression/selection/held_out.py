@@ -1,0 +1,65 @@
+"""Held-out predictions and R², for choosing a penalty by another score than squared error."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from quadopt.inputs.selection import Split
+from quadopt.linalg.least_squares.spectral import Spectrum
+from quadopt.regression.predict import linear_map
+from quadopt.regression.selection.folds import IterativeFold, make_folds, summarised_splits
+from quadopt.regression.selection.leave_one_out import LeaveOneOut
+from quadopt.regression.sources import InMemory
+from quadopt.types import Array
+
+
+def leave_one_out_residuals(source: InMemory, lams: Array) -> Array:
+    """Return y minus its held-out prediction, of shape (n, L, k)."""
+    design = source.design
+    whole = source.decompose(1.0)
+    loo, out = LeaveOneOut(whole, lams), np.empty((design.n, len(lams), design.y[0].size))
+
+    def keep(_: None, rows: Array, residuals: Array) -> None:
+        out[rows] = residuals / np.sqrt(loo.weights[rows])[:, None, None]
+
+    loo.feed(lambda: None, keep)
+    if len(unused := np.flatnonzero(loo.weights == 0)):  # these are held out of the fit already
+        assert whole.design is not None
+        rows = whole.design.data.take(unused)
+        out[unused] = rows.y.reshape(len(unused), 1, -1) - _predicted(
+            whole.spectrum, rows.table, lams
+        )
+    return out
+
+
+def fold_predictions(
+    source: InMemory, splits: list[Split], lams: Array
+) -> Iterator[tuple[Any, Array]]:
+    """Yield each split's test rows, and their predictions, of shape (m, L, k)."""
+    design = source.design
+    if not source.decomposable() and not design.dense:
+        for split in splits:
+            yield split[1], IterativeFold(design.data, split, design.centre, 1.0).predictions(lams)
+        return
+    data = source.square(1.0)[0].data
+    weighted = [test for _, test in splits if data.weights is None or data.weights[test].any()]
+    for test, (train, _) in zip(weighted, summarised_splits(data, splits)):
+        yield test, _predicted(Spectrum(train, design.centre, 1.0), data.take(test).table, lams)
+
+
+def _predicted(spectrum: Spectrum, table: Any, lams: Array) -> Array:
+    coefs = spectrum.coefficients(lams)
+    d, count, k = coefs.shape
+    intercepts = [spectrum.summary.mean_error(coefs[:, j]) for j in range(count)]
+    flat = linear_map(table, coefs.reshape(d, -1), np.ravel(intercepts) * spectrum.centre)
+    return flat.reshape(-1, count, k)
+
+
+def fold_r_squared(source: InMemory, splits: list[Split], lams: Array) -> Array:
+    """Return R², averaged over folds and targets as scikit-learn does, of shape (L,)."""
+    scores = []
+    for fold in make_folds(source, splits):
+        squares = fold.squares(lams)
+        scores.append(np.where(fold.spread > 0, 1 - squares / fold.spread, squares == 0))
+    return np.mean(scores, axis=(0, 2))

@@ -1,0 +1,203 @@
+"""RidgeCV and RidgeClassifierCV."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    is_classifier,
+)
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from quadopt.inputs.regression import as_data
+from quadopt.inputs.selection import as_grid, as_splits
+from quadopt.regression.selection.cv import warn_at_end
+from quadopt.regression.selection.held_out import (
+    fold_predictions,
+    fold_r_squared,
+    leave_one_out_residuals,
+)
+from quadopt.regression.selection.leave_one_out import LeaveOneOut
+from quadopt.regression.sources import InMemory
+from quadopt.sklearn.base import Classifier, Linear, Regressor, by_position
+from quadopt.types import Array
+
+
+class _Numbers(RegressorMixin, BaseEstimator):
+    """Hands a scorer predictions that are already made, passed as its X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+class _Labels(ClassifierMixin, BaseEstimator):
+    """As `_Numbers`, for class scores."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner, self.classes_ = owner, owner.classes_
+
+    def decision_function(self, X: Array) -> Array:
+        return X
+
+    def predict(self, X: Array) -> Array:
+        return self.owner._labels(X)
+
+
+class _RidgeCV(Linear):
+    alphas: Any
+    scoring: Any
+    cv: Any
+    store_cv_results: bool
+
+    def _search(
+        self, X: Any, y: Any, weights: Any, truth: Any, groups: Any, per_target: bool
+    ) -> None:
+        """Choose the penalty. `truth` holds the class labels that y codes, if any."""
+        lams = as_grid(self.alphas)
+        if self.cv is not None and (self.store_cv_results or per_target):
+            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+        with np.errstate(all="ignore"):
+            source = InMemory(as_data(X, y, weights), bool(self.fit_intercept), False, True, True)
+        design = source.design
+        truth = design.y if truth is None else truth
+        per_target = per_target and design.y[0].size > 1
+        with source.decomposing():
+            if self.cv is None:
+                scores = self._leave_one_out(source, lams, truth, per_target)
+            else:
+                splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
+                scores = self._folds(source, lams, truth, as_splits(splitter, X, truth, groups))
+            best = np.nanargmax(scores, axis=0)
+            self.alpha_, self.best_score_ = lams[best], np.nanmax(scores, axis=0)
+            self._keep(*source.fit(self.alpha_[None] if per_target else float(self.alpha_))[:2])
+        warn_at_end(lams, best, "alphas")
+
+    def _scores(self, predictions: Array, truth: Array, weights: Any) -> Array:
+        """Score predictions of shape (m, L, k) for each penalty."""
+        stand_in = _Labels(self) if is_classifier(self) else _Numbers()
+        scorer = check_scoring(self, self.scoring) if self.scoring else type(stand_in).score
+        keywords = {} if weights is None else {"sample_weight": weights}
+        each = predictions.transpose(1, 0, 2) if predictions.shape[2] > 1 else predictions[..., 0].T
+        return np.array([scorer(stand_in, made, truth, **keywords) for made in each])
+
+    def _leave_one_out(
+        self, source: InMemory, lams: Array, truth: Array, per_target: bool
+    ) -> Array:
+        design = source.design
+        if self.scoring is None and not self.store_cv_results:
+            errors, _ = LeaveOneOut(source.decompose(1.0), lams).errors(per_target)
+            return -errors * design.total / design.n
+        results = leave_one_out_residuals(source, lams)
+        if self.scoring is None:
+            results = design.weighted(results.reshape(design.n, -1)).reshape(results.shape) ** 2
+            scores = -results.mean(axis=0 if per_target else (0, 2))
+        else:
+            results = design.y.reshape(design.n, 1, -1) - results
+            parts = (
+                zip(np.moveaxis(results[..., None], 2, 0), truth.T)
+                if per_target
+                else [(results, truth)]
+            )
+            scores = np.transpose(
+                [self._scores(made, true, design.weights) for made, true in parts]
+            )
+            scores = scores if per_target else scores[:, 0]
+        if self.store_cv_results:
+            self.cv_results_ = results.transpose(0, 2, 1) if design.y.ndim == 2 else results[..., 0]
+        return scores
+
+    def _folds(self, source: InMemory, lams: Array, truth: Array, splits: Any) -> Array:
+        if self.scoring is None and not is_classifier(self):
+            return fold_r_squared(source, splits, lams)
+        weights = source.design.weights
+        scores = [
+            self._scores(made, truth[test], None if weights is None else weights[test])
+            for test, made in fold_predictions(source, splits, lams)
+        ]
+        return np.mean(scores, axis=0)
+
+
+class RidgeCV(MultiOutputMixin, RegressorMixin, _RidgeCV, Regressor):
+    """Ridge with a cross-validated penalty, as ``sklearn.linear_model.RidgeCV``.
+
+    Parameters
+    ----------
+    alphas : array_like of shape (L,)
+    fit_intercept, store_cv_results, alpha_per_target : bool
+    scoring : str or callable, optional
+        By default, minus the squared error for leave-one-out, and R² for folds.
+    cv : int, splitter or index pairs, optional
+        By default, exact leave-one-out.
+    gcv_mode
+        Accepted and unused.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,) or (k, d)
+    intercept_, alpha_, best_score_ : float or ndarray of shape (k,)
+    cv_results_ : ndarray of shape (n, L) or (n, k, L)
+        Held-out squared errors or, with `scoring`, predictions.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
+        self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit X of shape (n, d) to y of shape (n,) or (n, k). `groups` goes to the splitter."""
+        X, y, weights = self._features(X, reset=True), by_position(y), by_position(sample_weight)
+        self._search(X, y, weights, None, groups, self.alpha_per_target)
+        return self
+
+
+class RidgeClassifierCV(_RidgeCV, Classifier):
+    """`RidgeClassifier` with a cross-validated penalty, as scikit-learn's of this name.
+
+    Parameters
+    ----------
+    alphas, fit_intercept, scoring, cv, store_cv_results
+        As for `RidgeCV`. With folds, the default score is accuracy, and an int stratifies.
+    class_weight : dict or "balanced", optional
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    coef_ : ndarray of shape (d,) for two classes, and otherwise (classes, d)
+    intercept_, alpha_, best_score_, cv_results_
+        As for `RidgeCV`.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        class_weight: Any = None,
+        store_cv_results: bool = False,
+    ) -> None:
+        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
+        self.class_weight, self.store_cv_results = class_weight, store_cv_results
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit X of shape (n, d) to labels of shape (n,) or (n, labels)."""
+        X = self._features(X, reset=True)
+        labels, codes, weights = self._encode(y, sample_weight)
+        self._search(X, codes, weights, labels, groups, False)
+        return self

@@ -1,0 +1,154 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import kernel_ridge, linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import quadopt.sklearn as ours
+from tests.helpers import error, regression
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best penalty", "ignore:The evidence has no")
+ALPHAS = np.geomspace(0.01, 1000, 9)
+
+
+@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def peer_of(name):
+    return getattr(kernel_ridge if name == "KernelRidge" else linear_model, name)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_the_parameters_and_defaults_are_scikit_learns(name):
+    mine, theirs = getattr(ours, name)().get_params(), peer_of(name)().get_params()
+    assert mine.keys() == theirs.keys()
+    assert {key for key in mine if mine[key] != theirs[key]} <= {
+        "tol",
+        "alpha_1",
+        "alpha_2",
+        "lambda_1",
+        "lambda_2",
+    }
+
+
+def targets(rng, kind):
+    X, y = regression(rng, 60, 5, k=3, spread=0.3)
+    y += 3 * rng.standard_normal(y.shape)
+    above = y > np.median(y, axis=0)
+    labels = {
+        "binary": np.array(["no", "yes"])[1 * above[:, 0]],
+        "classes": above.sum(axis=1),
+        "labels": 1 * above,
+    }
+    return X, {"one": y[:, 0], "column": y[:, :1], "many": y, **labels}[kind]
+
+
+PRIORS = {"alpha_1": 0.1, "alpha_2": 0.2, "lambda_1": 0.3, "lambda_2": 0.4, "tol": 1e-13}
+CASES = [
+    ("Ridge", {}, "one column many"),
+    ("Ridge", {"fit_intercept": False, "solver": "svd"}, "one column many"),
+    ("Ridge", {"alpha": np.array([1.0, 9, 30])}, "many"),
+    ("Ridge", {"positive": True, "tol": 1e-12}, "one many"),
+    ("Ridge", {"solver": "lsqr", "tol": 1e-12}, "one many"),
+    ("RidgeClassifier", {}, "binary classes labels"),
+    ("RidgeClassifier", {"class_weight": "balanced"}, "binary classes"),
+    ("RidgeCV", {"alphas": ALPHAS, "store_cv_results": True}, "one column many"),
+    ("RidgeCV", {"alphas": ALPHAS, "alpha_per_target": True}, "one many"),
+    (
+        "RidgeCV",
+        {"alphas": ALPHAS, "scoring": "neg_mean_absolute_error", "store_cv_results": True},
+        "one many",
+    ),
+    ("RidgeCV", {"alphas": ALPHAS, "scoring": "r2", "alpha_per_target": True}, "many"),
+    ("RidgeCV", {"alphas": ALPHAS, "cv": 4}, "one many"),
+    ("RidgeCV", {"alphas": ALPHAS, "cv": 3, "scoring": "neg_mean_absolute_error"}, "one"),
+    ("RidgeClassifierCV", {"alphas": ALPHAS, "store_cv_results": True}, "binary classes labels"),
+    ("RidgeClassifierCV", {"alphas": ALPHAS, "class_weight": {0: 3.0}}, "classes"),
+    ("BayesianRidge", {**PRIORS, "compute_score": True}, "one"),
+    ("BayesianRidge", {**PRIORS, "fit_intercept": False}, "one"),
+    ("KernelRidge", {}, "one column many"),
+    ("KernelRidge", {"kernel": "rbf", "alpha": np.array([1.0, 2, 3])}, "many"),
+    ("KernelRidge", {"kernel": "cosine"}, "one"),
+    ("KernelRidge", {"kernel": lambda a, b, c: a @ b + c, "kernel_params": {"c": 2}}, "one"),
+]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("name", "settings", "kind"), [(*case[:2], k) for case in CASES for k in case[2].split()]
+)
+def test_attributes_match(rng, name, settings, kind, weighted):
+    X, y = targets(rng, kind)
+    s = rng.uniform(0.5, 2, len(X)) if weighted else None
+    mine, theirs = (make(**settings).fit(X, y, s) for make in (getattr(ours, name), peer_of(name)))
+    fitted = {
+        key for key in [*vars(theirs), "classes_"] if key.endswith("_") and hasattr(theirs, key)
+    }
+    pairs = {
+        key: (getattr(mine, key), getattr(theirs, key)) for key in fitted - {"n_iter_", "solver_"}
+    }
+    if "scores_" in pairs:
+        pairs["scores_"] = tuple(scores[-1:] for scores in pairs["scores_"])
+    pairs["predictions"] = (
+        pickle.loads(pickle.dumps(mine)).predict(X)
+        if "kernel_params" not in settings
+        else mine.predict(X),
+        theirs.predict(X),
+    )
+    for key, (found, expected) in pairs.items():
+        assert np.shape(found) == np.shape(expected), key
+        if np.asarray(expected).dtype.kind == "U":
+            np.testing.assert_array_equal(found, expected)
+        else:
+            np.testing.assert_allclose(found, expected, 1e-5, 1e-6, err_msg=key)
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_accuracy_on_coin_flips_is_honest(rng, cv, classes):
+    X, y = rng.standard_normal((150, 5)), rng.integers(classes, size=150)
+    model = ours.RidgeClassifierCV(scoring="accuracy", cv=cv).fit(X, y)
+    refits = cross_val_score(
+        linear_model.RidgeClassifier(model.alpha_), X, y, cv=cv or LeaveOneOut()
+    )
+    assert model.best_score_ == pytest.approx(refits.mean())
+    assert abs(model.best_score_ - 1 / classes) < 0.15
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_works_in_a_parallel_search_over_a_pipeline(rng, name):
+    X, y = targets(rng, "binary" if "Classifier" in name else "one")
+    grid = {"standardscaler__with_mean": [False, True]}
+    scores = [
+        GridSearchCV(make_pipeline(StandardScaler(), make()), grid, n_jobs=jobs)
+        .fit(pd.DataFrame(X), y)
+        .best_score_
+        for make, jobs in ((getattr(ours, name), 2), (peer_of(name), 1))
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
+def test_partial_fit_is_exact_or_says_why_not(rng):
+    X, y = regression(rng, 5000, 4)
+    whole = ours.Ridge(3.0).fit(X, y)
+    for begin in (ours.Ridge(3.0).partial_fit, ours.Ridge(3.0).fit):
+        model = begin(X[:50], y[:50]).partial_fit(sparse.csr_array(X[50:]), y[50:])
+        assert error(model.coef_, whole.coef_) < 1e-11
+    with pytest.raises(ValueError, match="from the first chunk on"):
+        whole.partial_fit(X, y)
+    assert len(pickle.dumps(whole)) < 1000
+
+
+def test_running_out_of_steps_warns(rng):
+    with pytest.warns(ConvergenceWarning):
+        model = ours.Ridge(solver="sparse_cg", max_iter=1).fit(*regression(rng, 30, 9))
+    assert model.n_iter_.tolist() == [1]
