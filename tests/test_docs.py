@@ -2,8 +2,9 @@
 
 import doctest
 import inspect
+import os
 import re
-import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -32,22 +33,22 @@ def test_page(page):
     exec(compile(code_of(page), page.name, "exec"), {"__name__": "__main__"})
 
 
-def run_example(path, monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", [str(path), *map(str, arguments)])
-    runpy.run_path(str(path), run_name="__main__")
+def run_example(path, *arguments):
+    command = [sys.executable, path, *arguments]
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+    return subprocess.check_output(command, env=environment, encoding="utf-8")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(path, monkeypatch, capsys):
-    run_example(path, monkeypatch)
-    printed = capsys.readouterr().out
+def test_example(path):
+    printed = run_example(path)
     assert printed
     assert all(Path(name).exists() for name in re.findall(r"Saved (\S+)", printed))
 
 
-def test_temperatures_from_a_file(data, monkeypatch, capsys):
-    run_example(ROOT / "examples/temperatures.py", monkeypatch, data / "tables/potsdam_1900.csv")
-    assert capsys.readouterr().out.count("train MSE 27.9922  test MSE 32.2063") == 3
+def test_temperatures_from_a_file(data):
+    printed = run_example(ROOT / "examples/temperatures.py", data / "tables/potsdam_1900.csv")
+    assert printed.count("train MSE 27.9922  test MSE 32.2063") == 3
 
 
 @pytest.mark.parametrize("name", quadopt.__all__)

@@ -28,6 +28,7 @@ class Evidence:
     def __init__(self, spectrum: Spectrum, counts: bool, hyperprior: Array) -> None:
         summary = spectrum.summary
         self.spectrum, self.squares = spectrum, spectrum.s[:, None] ** 2
+        self.shares = spectrum.c**2
         self.free = (summary.weight if counts else summary.rows) - spectrum.centre
         if not self.free > 0:
             raise ValueError("The noise cannot be estimated from 1 sample. Give more rows.")
@@ -43,25 +44,28 @@ class Evidence:
         )
         return np.maximum(noise, 1e-300)  # a constant y has none
 
-    def at(self, lam: Array) -> tuple[Array, Array, Array]:
-        """Return the noise variance, the log evidence and its slope in log λ, per target."""
-        missed = lam / (self.squares + lam)
-        misfit = missed * self.spectrum.c**2
-        noise = self._noise(lam, misfit.sum(axis=0))
-        value = self.constant - 0.5 * (
+    def at(self, lam: Array) -> tuple[Array, Array]:
+        """Return the noise variance and the log evidence, for one λ a target."""
+        misfit = (lam / (self.squares + lam) * self.shares).sum(axis=0)
+        noise = self._noise(lam, misfit)
+        return noise, self.constant - 0.5 * (
             self.free * np.log(2 * np.pi * noise)
-            + (self.spectrum.rest + misfit.sum(axis=0)) / noise
+            + (self.spectrum.rest + misfit) / noise
             + np.log1p(self.squares / lam).sum(axis=0)
         )
-        fitted = self.squares / (self.squares + lam)
-        pull = ((misfit * fitted).sum(axis=0) + 2 * self.rate * lam) / noise
-        return noise, value, 0.5 * (fitted.sum(axis=0) - pull) + self.shape
+
+    def _slope(self, lam: Array) -> Array:
+        """Return twice the derivative in log λ, for penalties of shape (points, k)."""
+        whole = self.squares + lam[:, None]
+        fitted, misfit = self.squares / whole, lam[:, None] / whole * self.shares
+        pull = (misfit * fitted).sum(axis=1) + 2 * self.rate * lam
+        return fitted.sum(axis=1) - pull / self._noise(lam, misfit.sum(axis=1)) + 2 * self.shape
 
     def best(self) -> tuple[Array, Array]:
         """Return each target's best λ, and whether that is at an edge of the range searched."""
         grid = self.spectrum.penalties(1e-12, 1e8, 6)
         lams = grid[:, None]
-        noise = self._noise(lams, self.spectrum.missed_shares(grid).T @ self.spectrum.c**2)
+        noise = self._noise(lams, self.spectrum.missed_shares(grid).T @ self.shares)
         # In units of the last noise, so that the units of y leave no trace in the rounding.
         values = -(self.free / 2 + self.noise_shape + self.shape) * np.log(noise / noise[-1])
         values += (
@@ -70,12 +74,16 @@ class Evidence:
         top, flat = values.argmax(axis=0), values.max(axis=0) - 1e-9 * max(1, self.free / 1e4)
         top = np.where(values[-1] >= flat, len(grid) - 1, np.where(values[0] >= flat, 0, top))
         edge = (top == 0) | (top == len(grid) - 1)
-        low, high = grid[np.where(edge, top, top - 1)], grid[np.where(edge, top, top + 1)]
-        for _ in range(42):  # bisect on the slope, which finds a peak to full precision
-            middle = np.sqrt(low) * np.sqrt(high)
-            rising = self.at(middle)[2] > 0
-            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-        return low, edge
+        # Newton's method on the slope finds the peak to full precision, which values cannot.
+        lam, reach = grid[top], np.log(grid[1] / grid[0])
+        for _ in range(12):
+            here, beside = self._slope(lam * [[1], [1 + 1e-6]])
+            move = np.where(beside < here, 1e-6 * here / (here - beside), np.sign(here) * reach)
+            move = np.minimum(np.maximum(move, -reach), reach) * ~edge
+            lam, reach = lam * np.exp(move), reach / 2
+            if np.abs(move).max() < 1e-6:
+                break
+        return lam, edge
 
 
 @dataclass(eq=False, repr=False)
@@ -218,7 +226,7 @@ def bayesian_ridge(
         if lam is None:
             found, edge = evidence.best()
             lam = found[None] if design.y.ndim == 2 else float(found[0])
-        noise, value, _ = evidence.at(np.ravel(lam))
+        noise, value = evidence.at(np.ravel(lam))
         fit = BayesianFit(
             *source.fit(lam), *map(source.shaped, (noise, value, edge)),  # type: ignore[call-arg]
             expand(spectrum.V), evidence.squares, np.broadcast_to(metric, design.d), source.mean(),

@@ -1,6 +1,6 @@
 """One singular value decomposition, which serves every penalty and every target."""
 
-from math import sqrt
+from math import log10, sqrt
 from typing import Any
 
 import numpy as np
@@ -107,4 +107,6 @@ class Spectrum:
         low, high = below * squares.min(), above * squares.max()
         if not 1e-300 < low < high < 1e300:
             raise ValueError("The penalties for this X are beyond float64's range. Rescale it.")
-        return np.geomspace(low, high, round(per_decade * np.log10(high / low)) + 1)
+        return low * 10 ** (
+            np.arange(round(per_decade * (log10(high) - log10(low))) + 1) / per_decade
+        )
