@@ -27,9 +27,7 @@ figure, axes = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
 for ax, conductivity in zip(axes, [1, 1e-1, 1e-6]):
     solution = problem.with_matrix(stiffness(conductivity)).solve()  # one analysis serves all
     print(f"wall conductivity {conductivity:g}: {solution}")
-    image = ax.imshow(
-        solution.w.reshape(SIDE, SIDE), origin="lower", extent=(0, 1, 0, 1), vmax=0.75
-    )
+    image = ax.imshow(solution.w.reshape(SIDE, SIDE), origin="lower", extent=(0, 1, 0, 1), vmax=1)
     ax.set_title(f"wall conductivity {conductivity:g}")
 figure.colorbar(image, label="temperature")
 figure.savefig("heated_plate.png")

@@ -23,7 +23,7 @@ from quadopt.solvers.protocol import Solver
 from quadopt.types import Array
 
 _FINISHED = 1e-11  # the relative size of a step that is not worth taking
-_LOCAL = 1e-6  # that of a step whose gain fun's own rounding may hide
+_NOISE = 1e-6  # that of the largest step which rounding in grad may account for
 _NO_MINIMUM = "fun may be unbounded below, or have no minimum that it attains"
 
 
@@ -64,7 +64,7 @@ def newton(
     tol : float, optional
         Stop at ‖grad(w)‖ ≤ tol·‖grad(w0)‖. By default, stop when the next step would change w by
         under 1e-11 of its size (1e-9 with an iterative solver), or when
-        steps under 1e-6 stop shrinking because of rounding.
+        steps under 1e-6 gain nothing that rounding lets fun or grad show.
     max_iter, callback, progress, check
         As for `QuadraticProblem.solve`, counting Newton steps.
 
@@ -85,6 +85,9 @@ def newton(
         raise ValueError(f"w0 must have shape (d,), but has shape {w.shape}.")
     if hess is None and hessp is None:
         raise TypeError("newton needs hess or hessp.")
+    for name, given in {"fun": fun, "grad": grad, "hess": hess, "hessp": hessp}.items():
+        if not (callable(given) or (given is None and name.startswith("hess"))):
+            raise TypeError(f"{name} must be a function of w, but is a {type(given).__name__}.")
     as_solver(solver)
     controls = as_controls(w.shape, tol, max_iter, None, callback, progress, check)
     run = _Newton(fun, grad, hess, hessp, solver, w, controls.tol)
@@ -95,7 +98,8 @@ def newton(
                 if len(run.trace) > (200 if max_iter is None else max_iter):
                     growing = len(run.trace) > 20 and norms(run.w) > 10 * run.origin
                     raise _Stopped(f"it reached max_iter={max_iter}" + f": {_NO_MINIMUM}" * growing)
-                run.take(step)
+                if not run.take(step):
+                    break
                 if callback is not None:
                     callback(run.w.copy())
                 if bar is not None:
@@ -121,6 +125,7 @@ class _Newton:
         self.g = self._vector(grad(w.copy()), "grad(w)")
         self.first = norms(self.g)
         self.trace = [(float(self.first > 0), self.value)]
+        self.decrement, self.idle = inf, 0  # the least promised fall, and the steps since it
         self.model: QuadraticProblem | None = None
         self.size = self.last_size = inf  # of the next step and the one before, relative to w
 
@@ -163,19 +168,17 @@ class _Newton:
                 f"The Hessian at step {len(self.trace) - 1} is not positive definite, so fun is "
                 f"not strictly convex there; {_NO_MINIMUM}. Check hess, or add a penalty."
             ) from error
+        if not (solution.converged or solution.residual < 0.1):
+            raise _Stopped(f"{solution.solver} failed on a step: {solution.reason}")
         self.inner = solution.solver
         return solution
 
     def _relative(self, step: Array) -> float:
-        """Measure against w or, if w is heading for zero, against a sliver of w0."""
-        assert self.model is not None
-        against_w = relative_size(step, self.w, np.sqrt(self._diagonal()))
-        return min(against_w, worst_ratio(norms(step), 1e-5 * self.origin))
-
-    def _diagonal(self) -> Array:
         assert self.model is not None
         diagonal = self.model._system.A.diagonal()
-        return np.ones(len(self.w)) if diagonal is None else np.abs(diagonal)
+        return relative_size(
+            step, self.w, np.ones(len(step)) if diagonal is None else diagonal**0.5
+        )
 
     def _forcing(self) -> float:
         """Return a step's tolerance: tighter as the gradient falls, until there is little left."""
@@ -204,28 +207,47 @@ class _Newton:
         self.size = self._relative(step)
         if self.tol is None and self.size <= _FINISHED * (1 if self.inner == "cholesky" else 100):
             return None
-        if _LOCAL > self.size > 0.9 * self.last_size:
-            if self.tol is None:
-                return None
-            raise _Stopped(f"rounding stopped all progress at a tol of {self.trace[-1][0]:.0e}")
-        return step
+        return None if self.tol is None and norms(self.w) < 1e-25 * self.origin else step
 
-    def take(self, step: Array) -> None:
-        """Move along the step, as far as fun falls."""
+    def _search(self, step: Array) -> tuple[float, Array, float] | None:
+        """Return a length at which fun falls, with the point and its value."""
         slope, length = dots(self.g, step), 1.0
-        while True:
-            w = self.w + length * step
+        while not np.array_equal(w := self.w + length * step, self.w):
             value = self._value(w)
-            if value == -inf or not norms(w) < 1e150:
-                raise _Stopped("fun is unbounded below")
-            hidden = length == 1 and (self.size < _LOCAL or -slope < 1e-13 * abs(self.value))
-            if isfinite(value) and (hidden or value < self.value + 1e-4 * length * slope):
-                break
+            if value < self.value + 1e-4 * length * slope:
+                if value == -inf or not norms(w) < 1e150:
+                    raise _Stopped("fun is unbounded below")
+                return length, w, value
+            # Near the minimum the fall is lost in fun's rounding, but the slope still shows it.
+            level = length == 1 and value <= self.value + 1e-9 * (
+                abs(self.value) + abs(self.trace[0][1])
+            )
+            if level and abs(dots(self._vector(self.grad(w.copy()), "grad(w)"), step)) < -slope / 2:
+                return length, w, value
             length /= 2
-            if np.array_equal(w, self.w) or length < 1e-100:
-                flat = self.trace[-1][0] < 1e-8
-                cause = _NO_MINIMUM if flat else "check that grad is its gradient"
-                raise _Stopped(f"fun does not fall along the step: {cause}")
+        return None
+
+    def _settle(self, step: Array) -> None:
+        """Nothing gains any more. Raise unless that is only rounding, at the minimum."""
+        residual = self.trace[-1][0]
+        if norms(step) > _NOISE * max(norms(self.w), self.origin * (residual < 1e-10), 1e-7):
+            cause = _NO_MINIMUM if residual < 1e-8 else "check that grad is its gradient"
+            raise _Stopped(f"fun does not fall along the step: {cause}")
+        if self.tol is not None:
+            raise _Stopped(f"rounding stopped all progress at a tol of {residual:.0e}")
+
+    def take(self, step: Array) -> bool:
+        """Move along the step, as far as fun falls. False if w is as good as rounding allows."""
+        decrement, found = -dots(self.g, step), self._search(step)
+        unmeasurable = found and found[2] > self.value - 1e-13 * abs(self.value)
+        self.idle = self.idle + 1 if unmeasurable and decrement > 0.9 * self.decrement else 0
+        if found is None or self.idle > 2:
+            self._settle(step)
+            return False
+        (length, w, value), self.decrement = (
+            found,
+            min(decrement, self.decrement if unmeasurable else inf),
+        )
         g = self._vector(self.grad(w.copy()), "grad(w)")
         if length == 1 and self.model is not None and (self.tol or 0) < norms(g) / self.first:
             # If the model foretold the gradient, it is still exact, and worth solving in full.
@@ -236,3 +258,4 @@ class _Newton:
                 value, g = self._value(w), self._vector(self.grad(w.copy()), "grad(w)")
         self.w, self.value, self.g = w, value, g
         self.trace.append((norms(g) / self.first, value))
+        return True

@@ -4,15 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from quadopt.inputs.arrays import as_vectors
 from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import Controls, as_controls
-from quadopt.inputs.matrices import as_symmetric
-from quadopt.linalg.operators import DenseOperator, MatrixFreeOperator, Operator
+from quadopt.linalg.given import Watch, as_operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.system import System
 from quadopt.solution import Solution
@@ -49,6 +46,8 @@ class QuadraticProblem:
     array([0.0909, 0.6364])
     """
 
+    _watch: Watch | None = None
+
     def __init__(
         self,
         A: Any,
@@ -60,12 +59,19 @@ class QuadraticProblem:
         operator = as_operator(A)
         b = as_vectors(b, "b", operator.shape[0]).copy()
         self._system, self._bounds = System(operator, b), as_bounds(lower, upper, b.shape)
+        self._watch = Watch.over(A, operator)
 
     @classmethod
     def _of(cls, system: System, bounds: Bounds | None = None) -> "QuadraticProblem":
         problem = cls.__new__(cls)
         problem._system, problem._bounds = system, bounds
         return problem
+
+    def _current(self) -> System:
+        """Return the system, remade if the caller has changed A in place."""
+        if self._watch is not None and (A := self._watch.operator()) is not self._system.A:
+            self._system = System(A, self._system.b)
+        return self._system
 
     @property
     def lower(self) -> Array | None:
@@ -77,7 +83,7 @@ class QuadraticProblem:
 
     @property
     def A(self) -> Any:
-        return self._system.A.given()
+        return self._current().A.given()
 
     @property
     def b(self) -> Array:
@@ -91,7 +97,7 @@ class QuadraticProblem:
 
     def gradient(self, w: ArrayLike) -> Array:
         """Return Aw − b, for w of b's shape."""
-        return -self._system.residual(self._point(w))
+        return -self._current().residual(self._point(w))
 
     def _point(self, w: ArrayLike) -> Array:
         point = as_vectors(w, "w", len(self.b))
@@ -109,7 +115,9 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        return self._of(System(self._system.A, b), bounds)
+        problem = self._of(System(self._system.A, b), bounds)
+        problem._watch = self._watch
+        return problem
 
     def with_matrix(self, A: Any) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
@@ -122,7 +130,9 @@ class QuadraticProblem:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         if isinstance(old, SparseOperator) and isinstance(new, SparseOperator):
             new.known = old.known
-        return self._of(System(new, self._system.b), self._bounds)
+        problem = self._of(System(new, self._system.b), self._bounds)
+        problem._watch = Watch.over(A, new)
+        return problem
 
     def solve(
         self,
@@ -162,7 +172,9 @@ class QuadraticProblem:
         ------
         NotPositiveDefiniteError, ConvergenceError, MemoryError
         """
-        controls = as_controls(self._system.b.shape, tol, max_iter, w0, callback, progress, check)
+        controls = as_controls(
+            self._current().b.shape, tol, max_iter, w0, callback, progress, check
+        )
         return checked(self._minimise(solver, controls), controls)
 
     def _minimise(self, solver: Any, controls: Controls) -> Solution:
@@ -177,7 +189,8 @@ class QuadraticProblem:
 
     def _measure(self, w: Array) -> tuple[float, float]:
         """Return the relative residual and the objective."""
-        system, r = self._system, self._system.residual(w)
+        system = self._current()
+        r = system.residual(w)
         return (
             system.reported(w, r) if self._bounds is None else measure(system, self._bounds, w, r)
         )
@@ -185,16 +198,6 @@ class QuadraticProblem:
     def __repr__(self) -> str:
         kind = type(self._system.A).__name__
         return f"<QuadraticProblem: {kind} of order {len(self.b):,}, b of shape {self.b.shape}>"
-
-
-def as_operator(A: Any, name: str = "A") -> Operator:
-    """Check a caller's matrix and wrap it."""
-    if type(A) is not np.ndarray and isinstance(A, Operator):
-        return A
-    A = as_symmetric(A, name)
-    if type(A) is np.ndarray:
-        return DenseOperator(A)
-    return SparseOperator(A) if sparse.issparse(A) else MatrixFreeOperator(A)
 
 
 def solve(
@@ -222,4 +225,8 @@ def solve(
     -------
     Solution
     """
-    return QuadraticProblem(A, b, lower=lower, upper=upper).solve(solver, **keywords)
+    operator = as_operator(A)
+    b = as_vectors(b, "b", operator.shape[0]).copy()
+    controls = as_controls(b.shape, **keywords)
+    problem = QuadraticProblem._of(System(operator, b), as_bounds(lower, upper, b.shape))
+    return checked(problem._minimise(solver, controls), controls)

@@ -129,3 +129,31 @@ def test_predict_refuses_nan_even_under_a_zero_coefficient():
     fit = quadopt.ridge([[1, 0], [2, 0]], [1, 2], 1)
     with pytest.raises(ValueError, match="row 2, column 1 is NaN"):
         fit.predict(spoiled(np.nan))
+
+
+@pytest.mark.parametrize("n", [1500, 10_000, 80_000, 400_000])
+@pytest.mark.parametrize("levels", [3, 7])
+def test_a_full_set_of_dummies_with_an_intercept(rng, n, levels):
+    group = rng.integers(levels, size=n)
+    X, y = np.eye(levels)[group], group + rng.standard_normal(n)
+    means = np.bincount(group, y) / np.bincount(group)
+    stream = (
+        quadopt.RidgeAccumulator().update(X[: n // 3], y[: n // 3]).update(X[n // 3 :], y[n // 3 :])
+    )
+    for coef in (
+        quadopt.ridge(X, y, 0, fit_intercept=True).coef,
+        stream.fit(0, fit_intercept=True).coef,
+        quadopt.ridge_path(X, y, 0, fit_intercept=True).coefs[0],
+    ):
+        assert error(coef, means - means.mean()) < 1e-11
+    assert quadopt.ridge_cv(X, y, cv=5, fit_intercept=True).lams[0] > 1e-3
+
+
+def test_targets_are_matched_by_name(rng):
+    X, y = regression(rng, 30, 3, k=2)
+    frame = pd.DataFrame(y, columns=["u", "v"])
+    fit = quadopt.ridge(X, frame, pd.DataFrame({"v": [1e6], "u": [0.0]}))
+    assert fit.lam.tolist() == [[0, 1e6]]
+    np.testing.assert_allclose(
+        fit.summary(X, frame[["v", "u"]]).r_squared, fit.summary(X, y).r_squared
+    )

@@ -105,3 +105,14 @@ def test_a_matrix_too_large_to_store_is_recomputed_with_a_bar(rng, monkeypatch, 
 def test_bad_input_is_named(keywords, message):
     with pytest.raises(ValueError, match=message):
         quadopt.kernel_ridge(**{"X": [[0.0], [1.0]], "y": [1, 2], "lam": 1, **keywords})
+
+
+def test_the_linear_kernel_on_wide_x_with_a_tiny_penalty(rng):
+    X, y = rng.standard_normal((10, 40)), rng.standard_normal(10)
+    fit = quadopt.kernel_ridge(X, y, 1e-14, kernel="linear")
+    assert error(fit.dual_coef, np.linalg.solve(X @ X.T, y)) < 1e-11
+    moved = quadopt.kernel_ridge(X + 1e6, y, 1.0, kernel="linear", fit_intercept=True)
+    assert (
+        error(moved.predict(X + 1e6), quadopt.ridge(X, y, 1.0, fit_intercept=True).predict(X))
+        < 1e-7
+    )

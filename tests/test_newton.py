@@ -98,3 +98,34 @@ def test_bad_functions_are_named(keywords, message):
     given = {"fun": lambda w: w @ w, "grad": lambda w: 2 * w, "hess": lambda w: [[2]], **keywords}
     with pytest.raises((ValueError, TypeError, quadopt.ConvergenceError), match=message):
         quadopt.newton(w0=[1.0], **given)
+
+
+def test_small_steps_are_not_mistaken_for_the_end():
+    barrier = separable(lambda w: w - np.log(w), lambda w: 1 - 1 / w, lambda w: w**-2, [1, 1e-13])
+    assert error(barrier.w, np.ones(2)) < 1e-10
+    far = separable(
+        lambda w: np.exp(w - 1e6) - 2 * (w - 1e6),
+        lambda w: np.exp(w - 1e6) - 2,
+        lambda w: np.exp(w - 1e6),
+        [1e6 + 5],
+    )
+    assert far.w[0] - 1e6 == pytest.approx(np.log(2), abs=1e-4)
+    quartic = separable(
+        lambda w: (w - 1) ** 4 + (w - 1) ** 2,
+        lambda w: 4 * (w - 1) ** 3 + 2 * (w - 1),
+        lambda w: 12 * (w - 1) ** 2 + 2,
+        [1e16],
+    )
+    assert quartic.w[0] == pytest.approx(1, abs=1e-10)
+
+
+def test_a_noisy_gradient_ends_at_its_noise(rng):
+    noisy = separable(
+        np.cosh, lambda w: np.sinh(w) + 1e-13 * rng.standard_normal(3), np.cosh, [1.0, 2, 3]
+    )
+    assert np.abs(noisy.w).max() < 1e-11
+
+
+def test_a_failed_step_is_reported():
+    with pytest.raises(quadopt.ConvergenceError, match="diverges"):
+        separable(np.cosh, np.sinh, np.cosh, [5.0], solver=quadopt.GradientDescent(2.0))

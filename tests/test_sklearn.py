@@ -152,3 +152,19 @@ def test_running_out_of_steps_warns(rng):
     with pytest.warns(ConvergenceWarning):
         model = ours.Ridge(solver="sparse_cg", max_iter=1).fit(*regression(rng, 30, 9))
     assert model.n_iter_.tolist() == [1]
+
+
+def test_any_scorer_and_label_coding(rng):
+    X, y = targets(rng, "one")
+    s = rng.uniform(1, 2, 60)
+    for scoring in "neg_max_error", lambda model, X, y: model.score(X, y) - abs(model.coef_).sum():
+        mine, theirs = (
+            make(ALPHAS, cv=3, scoring=scoring).fit(X, y, s)
+            for make in (ours.RidgeCV, linear_model.RidgeCV)
+        )
+        assert mine.best_score_ == pytest.approx(theirs.best_score_)
+    with pytest.raises(ValueError, match="fold of one row"):
+        ours.RidgeCV(cv=LeaveOneOut()).fit(X, y)
+    X, labels = targets(rng, "labels")
+    signed, plain = (ours.RidgeClassifier().fit(X, t).coef_ for t in (2 * labels - 1, labels))
+    np.testing.assert_array_equal(signed, plain)

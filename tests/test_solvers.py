@@ -137,8 +137,8 @@ def test_with_rhs_reuses_the_factor(rng, monkeypatch):
     assert error(problem.with_rhs(b).solve().w, np.linalg.solve(A, b)) < 1e-11
 
 
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array, sparse.csc_array])
-@pytest.mark.parametrize("change", [1 + 1e-7, 1.3, 50, 1e-9])
+@pytest.mark.parametrize("form", [np.array, np.float32, sparse.csr_array, sparse.coo_array])
+@pytest.mark.parametrize("change", [1 + 1e-6, 1.3, 50, 1e-20])
 def test_a_stale_factor_gives_no_false_success(rng, form, change):
     A, b = form(spd(rng, 30)), rng.standard_normal(30)
     problem = QuadraticProblem(A, b)
@@ -212,3 +212,51 @@ def test_a_matrix_too_large_to_form_is_refused():
 def test_bad_input_is_named(keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         quadopt.solve(**{"A": np.eye(2), "b": [1, 2], **keywords})
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_any_change_in_place_is_checked_afresh(form):
+    A = form([[1e30, 1], [1, 2]])
+    problem = QuadraticProblem(A, [3, 3])
+    problem.solve()
+    A[0, 0] = 2
+    assert error(problem.with_rhs([3, 3]).solve().w, np.ones(2)) < 1e-14
+    A[0, 1] = 1.1
+    with pytest.raises(ValueError, match="not symmetric"):
+        problem.solve()
+
+
+def test_an_answer_that_underflows_is_no_success():
+    assert not quadopt.solve(1e200 * np.eye(2), [1e-200] * 2, check=False).converged
+
+
+def test_a_wildly_large_start_is_shed(rng):
+    A, b = spd(rng, 6), np.ones(6)
+    assert error(quadopt.solve(A, b, "cg", w0=np.full(6, 1e100)).w, np.linalg.solve(A, b)) < 1e-8
+
+
+def test_a_solver_that_yields_one_small_step_at_a_time(rng):
+    class OneSweep(Richardson):
+        def steps(self, A, step, b):
+            return [step * b]
+
+    A, b = spd(rng, 6, 20), np.ones(6)
+    assert error(quadopt.solve(A, b, OneSweep(1.0)).w, np.linalg.solve(A, b)) < 1e-8
+
+
+def test_the_users_preconditioner_follows_bounds_and_wide_ridge(rng):
+    X, y = rng.standard_normal((4, 9)), rng.standard_normal(4)
+    solver = ConjugateGradient(np.linalg.inv(X.T @ X + np.eye(9)))
+    for lower in (None, 0):
+        expected = quadopt.ridge(X, y, 1.0, lower=lower).coef
+        assert error(quadopt.ridge(X, y, 1.0, lower=lower, solver=solver).coef, expected) < 1e-8
+        assert (
+            error(quadopt.solve(X.T @ X + np.eye(9), X.T @ y, solver, lower=lower).w, expected)
+            < 1e-8
+        )
+
+
+def test_a_problem_pickles_after_multigrid():
+    problem = QuadraticProblem(grid(9), np.ones(81))
+    w = problem.solve(ConjugateGradient("amg")).w
+    assert error(pickle.loads(pickle.dumps(problem)).solve().w, w) < 1e-8

@@ -96,7 +96,7 @@ def _label(solver: Any) -> str:
 
 def _from_scratch(problem: QuadraticProblem) -> QuadraticProblem:
     twin = copy(problem)
-    twin._system = copy(problem._system)
+    twin._system, twin._watch = copy(problem._current()), None
     twin._system.A = problem._system.A.fresh()
     return twin
 
@@ -157,9 +157,14 @@ def _row(
         w = as_floats(w, "Its answer")
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
-    if problem._bounds is not None and not isinstance(result, Solution):
+    if (
+        problem._bounds is not None
+        and judge.reference is not None
+        and not isinstance(result, Solution)
+    ):
         # Interior-point methods stop just short of a bound, which must count as reaching it.
-        near = 1e-8 * np.abs(w).max()
+        scale = problem._system.scale.reshape(-1, *[1] * (w.ndim - 1))
+        near = 1e-8 * np.minimum(np.abs(w).max(axis=0), np.abs(scale * w).max(axis=0) / scale)
         for side in problem._bounds:
             w = np.where(np.abs(w - side) <= near, side, w)
     residual, objective = last = judge.problem._measure(w)

@@ -43,8 +43,13 @@ def as_controls(
     callback: Any = None,
     progress: bool = False,
     check: bool = True,
+    **unknown: Any,
 ) -> Controls:
     """Check the keywords of a solve whose answer has the given shape."""
+    if unknown:
+        raise TypeError(
+            f"Unknown keywords {list(unknown)}. A solve takes {list(Controls._fields)}."
+        )
     if tol is max_iter is w0 is callback is None and check and not progress:
         return DEFAULTS
     if tol is not None:

@@ -36,7 +36,7 @@ def as_data(
     if type(y) is not np.ndarray or sample_weight is not None:
         _check_labels(X=table.labels, y=row_labels(y), sample_weight=row_labels(sample_weight))
     targets = None
-    if hasattr(y, "columns"):
+    if _is_frame(y):
         values, targets, _ = as_table(y, "y")
         y = as_real(values[:], "y").astype(np.float64, copy=False)
         check_finite(y, "y", targets)
@@ -72,12 +72,25 @@ def as_weights(value: Any, n: int, chunk: bool = False) -> Array:
 def by_name(value: Any, name: str, names: list[Any] | None) -> Any:
     """Put a pandas Series of per-feature values into the order of X's columns."""
     labels = row_labels(value) if names is not None else None
-    if labels is None or names is None or value.ndim != 1:
+    if labels is None or names is None or (value.ndim == 2 and name == "lam"):
         return value
     if len(labels) != len(names) or set(labels) != set(names):
         odd = [key for key in names if key not in labels] or [k for k in labels if k not in names]
         raise ValueError(f"{name} must have one entry for each column of X, but differs at {odd}.")
     return value.loc[names]
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and getattr(value, "ndim", 2) == 2
+
+
+def by_target(value: Any, targets: list[Any] | None, name: str) -> Any:
+    """Put a frame's columns into the order of y's."""
+    if targets is None or not _is_frame(value):
+        return value
+    if odd := set(targets) ^ set(value.columns):
+        raise ValueError(f"{name} must have the targets' columns, but differs at {list(odd)}.")
+    return value[targets]
 
 
 def as_penalty(lam: Any, d: int, y_shape: tuple[int, ...], names: list[Any] | None) -> Any:

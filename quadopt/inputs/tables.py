@@ -52,6 +52,8 @@ def as_table(X: Any, name: str = "X", order: Sequence[Any] | None = None) -> Tab
         table = Table(as_csr(X, name))
     elif nw.dependencies.is_pandas_dataframe(X):
         table = _from_pandas(X, name, order)
+    elif hasattr(X, "npartitions") and hasattr(X, "columns"):
+        raise TypeError(f"{name} is a Dask frame, which this call cannot take. Compute it first.")
     elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
         names = _matched(frame.columns, order, name)
         table = _from_columns([frame.get_column(key) for key in names], names, name)

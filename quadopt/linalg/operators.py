@@ -115,13 +115,22 @@ class Operator(ABC):
 
     def restricted(self, free: Array) -> "Operator":
         """Return the operator on some of the rows and the same columns."""
-        return RestrictedOperator(self, free)
+        return DerivedOperator(self, free, np.zeros(len(free)))
+
+    def plus_diagonal(self, extra: Array) -> "Operator":
+        """Return A + diag(extra)."""
+        return DerivedOperator(self, np.arange(len(extra)), extra)
+
+    def extended_residual(self, b: Array, w: Array) -> Array | None:
+        """Return b − Aw summed in the platform's long double, if the entries are at hand."""
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}}  # factors are large, and multigrid does not pickle
 
     def fresh(self) -> Self:
         """Return the same operator with nothing precomputed."""
-        twin = copy(self)
-        twin.cache = {}
-        return twin
+        return copy(self)
 
 
 class DenseOperator(Operator):
@@ -150,6 +159,10 @@ class DenseOperator(Operator):
         return np.concatenate(
             [matmul(np.abs(self.matrix[i : i + step]), u) for i in range(0, len(u), step)]
         )
+
+    def extended_residual(self, b: Array, w: Array) -> Array:
+        blocks = (self.matrix[i : i + 64].astype(np.longdouble) for i in range(0, len(b), 64))
+        return (b - np.concatenate([block @ w for block in blocks])).astype(np.float64)
 
     def restricted(self, free: Array) -> Operator:
         return DenseOperator(self.matrix.take(free, axis=0).take(free, axis=1))
@@ -192,21 +205,25 @@ class MatrixFreeOperator(Operator):
         return np.maximum(self.magnitudes(np.ones(self.shape[0])), 1e-300)
 
 
-class RestrictedOperator(Operator):
-    """Some rows, and the same columns, of an operator that has no entries to pick."""
+class DerivedOperator(Operator):
+    """A[free, free] + diag(extra), for an operator that has no entries to work on."""
 
-    def __init__(self, whole: Operator, free: Array) -> None:
+    def __init__(self, whole: Operator, free: Array, extra: Array) -> None:
         super().__init__(len(free))
-        self.whole, self.free, self.dense, self.terms = whole, free, whole.dense, whole.terms
+        self.whole, self.free, self.extra = whole, free, extra
+        self.dense, self.terms = whole.dense, whole.terms
 
     def __matmul__(self, x: Array) -> Array:
         padded = np.zeros((self.whole.shape[0], *x.shape[1:]))
         padded[self.free] = x
-        return (self.whole @ padded)[self.free]
+        return (self.whole @ padded)[self.free] + scaled(self.extra, x)
 
     def diagonal(self) -> Array | None:
         diagonal = self.whole.diagonal()
-        return None if diagonal is None else diagonal[self.free]
+        return None if diagonal is None else diagonal[self.free] + self.extra
+
+    def scale(self) -> Array:
+        return np.hypot(self.whole.scale()[self.free], np.sqrt(self.extra))
 
     def toarray(self) -> Array:
-        return self.whole.toarray()[np.ix_(self.free, self.free)]
+        return self.whole.toarray()[np.ix_(self.free, self.free)] + np.diag(self.extra)

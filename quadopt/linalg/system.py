@@ -9,7 +9,7 @@ from scipy.linalg.blas import dnrm2
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.dense import Factor
 from quadopt.linalg.operators import Operator
-from quadopt.linalg.vectors import dots, norms, scaled, total, worst_ratio
+from quadopt.linalg.vectors import dots, norms, quotient, scaled, total, worst_ratio
 from quadopt.types import EPS, Array
 
 
@@ -65,6 +65,10 @@ class System:
         """Each unknown's natural scale."""
         return self.A.scale()
 
+    def lopsided(self, w: Array) -> bool:
+        """Say whether an error that is small once scaled could be large in the plain norm."""
+        return worst_ratio(norms(scaled(self.scale, w)), self.scale.min() * norms(w)) > 10
+
     def rounding(self, w: Array) -> Array:
         """Return, for each row, the size of the rounding in its residual."""
         scale = self.scale
@@ -78,7 +82,11 @@ class System:
         rounding = self.rounding(w)
         # A huge w has a small backward error in a singular system too; its curvature tells.
         if not self.semidefinite and np.any(dots(w, self.b - r) < 2 * dots(np.abs(w), rounding)):
-            raise not_positive_definite("it is singular to working precision along the iterate")
+            v = w * quotient(1.0, norms(w))  # b − r may have cancelled, so look again
+            if np.any(
+                dots(v, self.A @ v) < 2 * EPS * dots(np.abs(v), self.A.magnitudes(np.abs(v)))
+            ):
+                raise not_positive_definite("it is singular to working precision along the iterate")
         return worst_ratio(np.abs(r), rounding)
 
 

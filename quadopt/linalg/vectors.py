@@ -22,7 +22,7 @@ def norms(v: Array) -> PerColumn:
     if v.ndim == 1:
         return dnrm2(v)
     lengths = np.sqrt(dots(v, v))
-    for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):
+    for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)) if len(v) else ():
         lengths[j] = dnrm2(v[:, j])
     return lengths
 

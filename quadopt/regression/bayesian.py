@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, check_not_negative
-from quadopt.inputs.regression import as_penalty
+from quadopt.inputs.regression import as_penalty, by_target
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
@@ -31,7 +31,9 @@ class Evidence:
         self.shares = spectrum.c**2
         self.free = (summary.weight if counts else summary.rows) - spectrum.centre
         if not self.free > 0:
-            raise ValueError("The noise cannot be estimated from 1 sample. Give more rows.")
+            raise ValueError(
+                "The noise cannot be estimated from 1 sample, or from counts that sum to 1 or less."
+            )
         self.constant = 0.5 * (
             summary.log_weight * (not counts) - spectrum.centre * np.log(summary.weight)
         )
@@ -214,9 +216,17 @@ def bayesian_ridge(
     check_not_negative(hyperprior, "hyperprior")
     source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
     with source.decomposing():
-        design, metric = source.design, source.positive(source.units)
+        design, metric = source.design, source.units
+        source.check_squarable()
+        if not np.all(metric):
+            raise ValueError(
+                f"X's column {np.argmin(metric)} is constant, so standardising leaves it without "
+                "a prior. Drop it, and pass fit_intercept=True."
+            )
         if lam is not None:
-            lam = as_penalty(lam, design.d, design.y.shape, None)
+            lam = as_penalty(
+                by_target(lam, source.setting.targets, "lam"), design.d, design.y.shape, None
+            )
             if np.ndim(lam) == 1 or not np.all(lam):
                 raise ValueError("lam must be above zero, and a number or of shape (1, k).")
         spectrum, _, _, expand = source.decompose(metric)

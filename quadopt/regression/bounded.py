@@ -11,13 +11,13 @@ from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
 from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.primal import LeastSquares
-from quadopt.linalg.least_squares.qr import column_sizes
 from quadopt.linalg.least_squares.summary import summarise
 from quadopt.regression.predict import linear_map
 from quadopt.regression.prepare import make_design
 from quadopt.regression.routes import solve_one
 from quadopt.solution import Solution
 from quadopt.solvers.bounds.active_set import FaceSolver, minimise_within
+from quadopt.solvers.preconditioners import restricted
 from quadopt.types import Array
 
 
@@ -48,13 +48,14 @@ def _face(
     controls: Controls,
 ) -> Solution:
     if len(free) < design.d:
+        solver = restricted(solver, free, design.d)
         held = w.copy()
         held[free] = 0
         if isinstance(design, SmallDesign):
-            lost = column_sizes(design, np.zeros(design.d))[free]
+            behind = design.rows_behind, design.removed()[free]
             rest = design.T - design.times(held)
             design = SmallDesign(Data(Table(design.Z[:, free]), rest, None), False)
-            design.baseline = lost
+            design.rows_behind, design.baseline = behind
         else:
             rest = design.y - linear_map(design.data.table, held, 0.0)
             data = Data(Table(design.X[:, free]), rest, design.weights)

@@ -2,8 +2,9 @@
 
 import re
 import sys
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from math import isnan
 from typing import Any
@@ -50,6 +51,7 @@ class Chunks:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         self.dask = dask = optional("dask", "dask")
+        y = y.toarray() if hasattr(y, "toarray") else y
         given = {"X": X, "y": y, "sample_weight": sample_weight}
         blocks = {name: _row_blocks(value) for name, value in given.items() if is_dask(value)}
         length = dask.delayed(_length)
@@ -119,16 +121,31 @@ def _within(rows: Any, low: int, high: int) -> Any:
 
 
 def _tallies(X: Any, y: Any, sample_weight: Any, low: int, groups: list[Any]) -> list[Tally]:
-    try:
+    with _rows_counted_from(low):
         data = as_data(X, y, sample_weight, chunk=True)
         try:
             return [tally(data, rows) for rows in groups]
         except ValueError:
             data.table.check_finite()  # which counts rows from the chunk's start, not a group's
             raise
+
+
+@contextmanager
+def _rows_counted_from(low: float) -> Iterator[None]:
+    """Make an error about a chunk name the row of the whole, where that is known."""
+    try:
+        yield
     except ValueError as error:
-        message = re.sub(r"(?<= at row )\d+", lambda row: str(low + int(row[0])), str(error))
-        raise ValueError(message) from None
+        whole = re.compile(r"(?<= at row )\d+")
+        suffix, start = (" of its chunk", 0) if isnan(low) else ("", int(low))
+        raise ValueError(
+            whole.sub(lambda row: f"{start + int(row[0])}{suffix}", str(error))
+        ) from None
+
+
+def _applied(function: Callable[[Any], Array], block: Any, low: float) -> Array:
+    with _rows_counted_from(low):
+        return function(block)
 
 
 def _merged(parts: list[list[Tally]]) -> list[Tally]:
@@ -148,8 +165,8 @@ def lazily(function: Callable[[Any], Array], X: Any) -> Any:
         if hasattr(X, "columns")
         else parts[0][:0].compute()
     )
-    shared = dask.delayed(function, pure=False, traverse=False)
+    apply = dask.delayed(partial(_applied, function), traverse=False)
     return arrays.concatenate([
-        arrays.from_delayed(shared(part), (length, *sample.shape[1:]), meta=sample)
-        for part, length in zip(parts, lengths)
+        arrays.from_delayed(apply(part, low), (length, *sample.shape[1:]), meta=sample)
+        for part, length, low in zip(parts, lengths, accumulate(lengths, initial=0))
     ])  # fmt: skip

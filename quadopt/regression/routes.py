@@ -21,6 +21,7 @@ from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.driver import STALLED
+from quadopt.solvers.preconditioners import is_callers
 
 
 def solve_ridge(
@@ -77,9 +78,11 @@ def solve_one(
     dual = d >= n and (free == d or 2 * free < n)
     if not design.dense and n > 2000 and not free and getattr(solver, "name", solver) != "cholesky":
         dual = False  # CG does better on the primal, where Jacobi evens out the columns' counts
+    if is_callers(getattr(solver, "preconditioner", None)):
+        dual = False  # it approximates the primal's inverse
     if free == d and solver == "auto" and design.small:
         why = "a small unpenalised problem gets QR, which makes every coefficient accurate"
-    elif design.dense and d > 4 * n and not dual:
+    elif design.dense and d > 4 * n and n <= 2 * free < 2 * d:
         why = "X is wide with too many unpenalised columns for the dual, so QR was used"
     elif _underflows(design):
         why = "Xᵀy underflows, so QR was used"
@@ -118,6 +121,9 @@ def _by_normal_equations(
         controls = controls._replace(w0=system.start(controls.w0))
     solution = QuadraticProblem._of(system)._minimise(solver, controls)
     solution.reason += "; X is wide, so the dual was solved"
+    floor = 1e-11 if solution.solver == "cholesky" else 1e-8
+    if solution.converged and controls.tol is None and system.unseen_error() > floor:
+        solution.converged, solution.reason = False, STALLED
     return solution
 
 

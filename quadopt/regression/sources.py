@@ -9,7 +9,7 @@ import numpy as np
 
 from quadopt.inputs.bounds import as_bounds
 from quadopt.inputs.controls import as_controls
-from quadopt.inputs.regression import Data, as_data, as_penalty
+from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
 from quadopt.inputs.tables import Table
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.design import Design, SmallDesign
@@ -86,16 +86,22 @@ class Source(ABC):
     ) -> tuple[Any, ...]:
         """Solve for one penalty, and return the fields of a `RidgeFit`."""
         design = self.design
-        lam = as_penalty(lam, design.d, design.y.shape, self.names)
+        targets, names = self.setting.targets, self.names and list(self.names)
+        lam = as_penalty(by_target(lam, targets, "lam"), design.d, design.y.shape, names)
         controls = as_controls(design.cross.shape, **keywords)
-        bounds = as_bounds(lower, upper, design.cross.shape, self.names)
+        bounds = as_bounds(
+            by_target(lower, targets, "lower"),
+            by_target(upper, targets, "upper"),
+            design.cross.shape,
+            names,
+        )
         if bounds is None:
             solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
         else:
             solution = solve_bounded(design, lam, self.units, bounds, solver, controls)
             intercept = design.intercept(solution.w)
         intercept = self._finish(solution, lam, intercept)
-        return checked(solution, controls).w, intercept, lam, self.names, solution, self.setting
+        return checked(solution, controls).w, intercept, lam, names, solution, self.setting
 
     def positive(self, metric: Any) -> Any:
         """Give unpenalised columns a penalty too small to matter, so that they can be scaled."""
@@ -111,6 +117,12 @@ class Source(ABC):
         order = 0 if design.small or design.y[0].size > 32 else min(design.n, design.d)
         with np.errstate(all="ignore"), calm_blas(order):
             yield
+
+    def check_squarable(self) -> None:
+        """Refuse targets whose squared errors, and the squares of those, would leave float64."""
+        size = np.sqrt(self.rest) + self.design.target_size
+        if np.any((size > 1e70) | ((size > 0) & (size < 1e-70))):
+            raise ValueError("y's spread must be between 1e-70 and 1e70 for this. Rescale it.")
 
     def shaped(self, values: Array) -> Any:
         """Drop the last axis, that of the targets, if y had none."""
@@ -216,7 +228,7 @@ def open_source(
     """Check a regression's arguments, and read the rows once."""
     centre, standardize = bool(centre), bool(standardize)
     if is_dask(X):
-        chunks = Chunks(X, y, sample_weight)
+        chunks = Chunks(X[order] if order and hasattr(X, "columns") else X, y, sample_weight)
         return Summarised(chunks.tallies([slice(0, chunks.n)])[0], centre, standardize)
     if isinstance(X, Accumulated):
         if y is not None or sample_weight is not None:

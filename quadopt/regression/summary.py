@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quadopt.display import html_table, html_text, text_table
+from quadopt.inputs.regression import by_target
 from quadopt.linalg import memory
 from quadopt.linalg.vectors import dots, norms
 from quadopt.regression.sources import Source, open_source
@@ -97,7 +98,13 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
     """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
     centre, standardize, total, targets = fit._setting
     source = open_source(
-        X, y, sample_weight, centre, standardize, exact=True, order=fit.feature_names
+        X,
+        by_target(y, targets, "y"),
+        sample_weight,
+        centre,
+        standardize,
+        exact=True,
+        order=fit.feature_names,
     )
     named_alike = source.names == fit.feature_names or None in (source.names, fit.feature_names)
     alike = named_alike and source.design.cross.shape == fit.coef.shape

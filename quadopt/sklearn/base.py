@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from quadopt.inputs.arrays import as_floats
+from quadopt.inputs.arrays import as_floats, check_not_negative
 from quadopt.inputs.regression import as_weights
 from quadopt.inputs.tables import as_table
 from quadopt.regression.predict import linear_map
@@ -58,6 +58,7 @@ def per_target_alpha(alpha: Any) -> Any:
     if isinstance(alpha, float):
         return alpha
     alpha = as_floats(alpha, "alpha")
+    check_not_negative(alpha, "alpha")
     return alpha.item() if alpha.size == 1 else alpha.reshape(1, -1)
 
 
@@ -106,7 +107,7 @@ class Classifier(ClassifierMixin, Linear):
             y = y if kind == "multilabel-indicator" else column_or_1d(y, warn=True)
         self._multilabel = y.ndim == 2
         self.classes_ = np.arange(y.shape[1]) if self._multilabel else np.unique(y)
-        marks = y != 0 if self._multilabel else y[:, None] == self.classes_
+        marks = y > 0 if self._multilabel else y[:, None] == self.classes_
         if not self._multilabel and len(self.classes_) <= 2:
             marks = ~marks[:, :1]
         weights = None if sample_weight is None else as_weights(sample_weight, len(y))

@@ -69,7 +69,8 @@ class BayesianRidge(RegressorMixin, Regressor):
             hyperprior=(self.alpha_1 + half, self.alpha_2, self.lambda_1, self.lambda_2),
         )  # fmt: skip
         self._keep(fit.coef, fit.intercept)
-        self.alpha_, self.lambda_ = 1 / fit.noise_variance, fit.lam / fit.noise_variance
+        noise = float(fit.noise_variance)
+        self.alpha_, self.lambda_ = 1 / noise, min(fit.lam / noise, 1e300)
         self.X_offset_, self.X_scale_, self.n_iter_ = fit._mean, np.ones(len(fit.coef)), 1
         self.scores_: Any = []
         if self.compute_score:

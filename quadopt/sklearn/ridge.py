@@ -82,6 +82,11 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
         """Fit X of shape (n, d) to y of shape (n,) or (n, k), forgetting earlier rows."""
         data = self._features(X, reset=True), by_position(y)
         weights = by_position(sample_weight)
+        if not isinstance(self.alpha, float) and np.size(self.alpha) not in (
+            1,
+            np.size(y) // data[0].shape[0],
+        ):
+            raise ValueError("alpha must be one number, or one for each target.")
         self._take(ridge(*data, sample_weight=weights, **self._keywords()))
         n, d = data[0].shape
         small = d < n and n * d <= _SUMMARISED_UP_TO

@@ -11,7 +11,7 @@ from sklearn.base import (
     is_classifier,
 )
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GridSearchCV, check_cv
 
 from quadopt.inputs.regression import as_data
 from quadopt.inputs.selection import as_grid, as_splits
@@ -24,6 +24,7 @@ from quadopt.regression.selection.held_out import (
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
 from quadopt.regression.sources import InMemory
 from quadopt.sklearn.base import Classifier, Linear, Regressor, by_position
+from quadopt.sklearn.ridge import Ridge, RidgeClassifier
 from quadopt.types import Array
 
 
@@ -68,9 +69,13 @@ class _RidgeCV(Linear):
         with source.decomposing():
             if self.cv is None:
                 scores = self._leave_one_out(source, lams, truth, per_target)
+            elif callable(self.scoring):  # it may look at X or the model, so both must be real
+                scores = self._refitted(X, truth, weights, groups, lams)
             else:
                 splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
                 scores = self._folds(source, lams, truth, as_splits(splitter, X, truth, groups))
+            if np.isnan(scores).all():
+                raise ValueError(f"scoring={self.scoring!r} is NaN on these folds. Use others.")
             best = np.nanargmax(scores, axis=0)
             self.alpha_, self.best_score_ = lams[best], np.nanmax(scores, axis=0)
             self._keep(*source.fit(self.alpha_[None] if per_target else float(self.alpha_))[:2])
@@ -82,7 +87,12 @@ class _RidgeCV(Linear):
         scorer = check_scoring(self, self.scoring) if self.scoring else type(stand_in).score
         keywords = {} if weights is None else {"sample_weight": weights}
         each = predictions.transpose(1, 0, 2) if predictions.shape[2] > 1 else predictions[..., 0].T
-        return np.array([scorer(stand_in, made, truth, **keywords) for made in each])
+        try:
+            return np.array([scorer(stand_in, made, truth, **keywords) for made in each])
+        except TypeError as error:
+            if weights is None or "sample_weight" not in str(error):
+                raise
+            return self._scores(predictions, truth, None)  # this score takes no weights
 
     def _leave_one_out(
         self, source: InMemory, lams: Array, truth: Array, per_target: bool
@@ -109,6 +119,14 @@ class _RidgeCV(Linear):
         if self.store_cv_results:
             self.cv_results_ = results.transpose(0, 2, 1) if design.y.ndim == 2 else results[..., 0]
         return scores
+
+    def _refitted(self, X: Any, truth: Array, weights: Any, groups: Any, lams: Array) -> Array:
+        model = (RidgeClassifier if is_classifier(self) else Ridge)(
+            fit_intercept=self.fit_intercept
+        )
+        search = GridSearchCV(model, {"alpha": lams}, cv=self.cv, scoring=self.scoring, refit=False)
+        keywords = {} if weights is None else {"sample_weight": weights}
+        return search.fit(X, truth, groups=groups, **keywords).cv_results_["mean_test_score"]
 
     def _folds(self, source: InMemory, lams: Array, truth: Array, splits: Any) -> Array:
         if self.scoring is None and not is_classifier(self):

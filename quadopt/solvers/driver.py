@@ -14,10 +14,10 @@ from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.linalg.workspace import Workspace
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, DENSE, Attempt, as_solver, attempts
+from quadopt.solvers.auto import ASKED, DENSE, NAMED, Attempt, as_solver, attempts
 from quadopt.solvers.protocol import Diverged
 from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
-from quadopt.types import Array
+from quadopt.types import EPS, Array
 
 STALLED = "rounding stopped all progress"
 
@@ -34,14 +34,13 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
         factor = A.factor()
         w = factor.solve(system.b)
         r = system.residual(w)
-        if system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
-            residual, objective = last = system.reported(w, r)
+        residual, objective = last = system.reported(w, r)
+        if residual < 1e-9 and system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
             reason = DENSE if solver == "auto" else ASKED
             return Solution(
                 system.answer(w), objective, residual, True, "cholesky",
                 reason, perf_counter() - start, [(1.0, 0.0), last],
             )  # fmt: skip
-    vars(system).pop("scale", None)  # A may have been changed in place since the last solve
     with np.errstate(all="ignore"), progress_bar(controls.progress, "step") as bar:
         descent = Descent(system, controls, bar)
         for attempt in attempts(as_solver(solver), A, system.b[0].size, controls.tol):
@@ -104,12 +103,13 @@ class Descent:
     def attempt(self, attempt: Attempt) -> str | None:
         """Run one method. Return None on success, or else why it stopped."""
         A, solver = self.system.A, attempt.solver
-        known = list(A.cache.values())
         prepared = solver.prepare(A)
         factor = prepared if isinstance(prepared, Factor) else None
         rule = Rule(self.system, self.controls.tol, factor)
         budget = self._budget(attempt)
         excess, previous = rule.excess(self.w, self.r), inf
+        # Our solvers halve the excess in each run, or never will. Others may need many runs.
+        patience = full_patience = 1 if type(solver) in map(type, NAMED.values()) else 1000
         while excess > 1:
             if len(self.trace) > budget:
                 return (
@@ -125,16 +125,43 @@ class Descent:
             if excess > 1 and stopped:
                 return stopped
             if excess > max(1, previous / 2) or excess == inf:
-                if len(self.trace) > budget:
+                # A start that is far too large hides the answer, until runs have shed its digits.
+                shedding = worst_ratio(norms(self.w), norms(before[0])) < 1e-3 and before[0].any()
+                if len(self.trace) > budget or shedding:
+                    continue
+                if (patience := patience - 1) > 0:
                     continue
                 if excess > previous:
                     self._stand(*before)
-                if any(factor is item for item in known):  # A may have been changed in place
-                    A.cache.clear()
-                    return self.attempt(attempt)
-                return None if rule.excess(self.w, self.r, final=True) <= 1 else self._stalled()
-            previous = excess
+                if rule.excess(self.w, self.r, final=True) > 1:
+                    return self._stalled()
+                break
+            previous, patience = excess, full_patience
+        if factor is not None and rule.tol is None and not self.system.refines:
+            self._polish(factor, budget)
         return None
+
+    def _polish(self, factor: Factor, budget: int) -> None:
+        """Refine in extended precision where w's scaled size hides its plain error.
+
+        There a backward error at rounding level can leave far more than κε in the plain norm.
+        """
+        system, allowed = self.system, max(DIRECT_ESTIMATE, EPS / factor.smallest / 10)
+        if not system.lopsided(self.w):
+            return
+        # The plain residual's own rounding shows the error's size, though only roughly.
+        if system.estimated_error(self.w, self.r, factor) <= allowed / 1000 + DIRECT_ESTIMATE:
+            return
+        last = inf
+        while len(self.trace) <= budget:
+            r = system.A.extended_residual(system.b, self.w)
+            if (
+                r is None
+                or not allowed < (error := system.estimated_error(self.w, r, factor)) < last / 2
+            ):
+                return
+            self._take(self.w + factor.correction(r))
+            last = error
 
     def _stalled(self) -> str:
         if self.controls.tol is None:

@@ -1,5 +1,7 @@
 """Preconditioners for the iterative solvers."""
 
+from collections.abc import Callable
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,21 +39,51 @@ def build_preconditioner(choice: Any, A: Operator) -> Preconditioner:
         if "amg" not in A.cache:
             A.cache["amg"] = _multigrid(A)
         choice = A.cache["amg"]
-    if choice is None or isinstance(choice, str):
+    if not is_callers(choice):
         return 1 / diagonal if choice == "jacobi" and diagonal is not None else None
-    if getattr(choice, "shape", A.shape) != A.shape:
-        raise ValueError(f"preconditioner must have A's shape, {A.shape}, not {choice.shape}.")
+    apply = _checked(choice, A.shape[0])
 
-    def apply(r: Array) -> Array:
+    def positive(r: Array) -> Array:
         if r.ndim == 2:
-            return np.column_stack([apply(column) for column in r.T])
-        z = choice(r.copy()) if callable(choice) else choice @ r
-        z = np.array(as_real(z, "The preconditioner's result"), dtype=np.float64).reshape(r.shape)
+            return np.column_stack([positive(column) for column in r.T])
+        z = apply(r)
         if not (np.isfinite(z).all() and dots(r, z) >= 0) and np.isfinite(r).all():
             if choice is A.cache.get("amg"):
                 raise not_positive_definite("its multigrid cycle is not positive")
             raise ValueError("preconditioner must be positive definite and give finite values.")
         return z
+
+    return positive
+
+
+def is_callers(choice: Any) -> bool:
+    """Say whether a setting is the caller's own operator, made for the problem as posed."""
+    return not (choice is None or isinstance(choice, str))
+
+
+def restricted(solver: Any, free: Array, order: int) -> Any:
+    """Return the solver for some of the unknowns, with the caller's preconditioner cut to fit."""
+    if not (is_dataclass(solver) and is_callers(getattr(solver, "preconditioner", None))):
+        return solver
+    apply = _checked(solver.preconditioner, order)  # type: ignore[union-attr]
+
+    def part(r: Array) -> Array:
+        padded = np.zeros(order)
+        padded[free] = r
+        return apply(padded)[free]
+
+    return replace(solver, preconditioner=part)  # type: ignore[type-var]
+
+
+def _checked(choice: Any, order: int) -> Callable[[Array], Array]:
+    if getattr(choice, "shape", (order, order)) != (order, order):
+        raise ValueError(f"preconditioner must have A's shape, {order, order}, not {choice.shape}.")
+
+    def apply(r: Array) -> Array:
+        z = as_real(choice(r.copy()) if callable(choice) else choice @ r, "preconditioner's result")
+        if z.size != order:
+            raise ValueError(f"preconditioner must return shape ({order},), not {z.shape}.")
+        return np.array(z, dtype=np.float64).ravel()
 
     return apply
 

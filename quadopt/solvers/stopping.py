@@ -2,9 +2,11 @@
 
 from math import inf, sqrt
 
+import numpy as np
+
 from quadopt.linalg.dense import Factor
 from quadopt.linalg.system import System
-from quadopt.linalg.vectors import worst_ratio
+from quadopt.linalg.vectors import norms, worst_ratio
 from quadopt.types import Array
 
 # The promised floors are 1e-11 and 1e-8. An estimate keeps a margin; a proven bound needs none.
@@ -30,8 +32,11 @@ class Rule:
         system, factor = self.system, self.factor
         if self.tol is not None:
             return worst_ratio(system.reported(w, r)[0], self.tol)
-        if not w.any():
-            return inf if r.any() else 0.0
+        tiny = norms(w) < 1e-300  # zero, or with too few digits to judge
+        if np.any(tiny & (norms(r) > 0)):
+            return inf
+        if np.all(tiny):
+            return 0.0
         if factor is None:
             bound = system.error_bound(w, r) / ITERATIVE_BOUND
             if bound <= 1:
@@ -55,7 +60,10 @@ class Rule:
         if self.factor is not None:
             return 2 * self.system.estimated_error(w, r, self.factor) / self.floor
         bound = 2 * self.system.error_bound(w, r) / ITERATIVE_BOUND
-        return bound if bound <= 1 else min(bound, 4 * self.slack * self._backward(w, r))
+        if bound <= 1:
+            return bound
+        margin = 100 if self.system.lopsided(w) else 4
+        return min(bound, margin * self.system.backward_error(w, r))
 
     def _backward(self, w: Array, r: Array) -> float:
         return self.system.backward_error(w, r) / self.slack

@@ -35,7 +35,7 @@ class BlockedDesign(StreamedDesign):
         if np.any(self.total * self.offset**2 > 4 * self._squares):  # the sample misled us
             self.shift = self.shift + self.offset
             self._scan(gram)
-        self.near_zero = bool(np.all(self.total * self.shift**2 <= 256 * self._squares))
+        self.near_zero = bool(np.all(self.total * self.shift**2 <= 32 * self._squares))
 
     def _sample_mean(self, rows: Array, read: Callable[[], Array]) -> Any:
         """Average from the first row, so that a constant column's shift is exact."""

@@ -36,7 +36,9 @@ class Design(ABC):
     offset: Any = 0.0
     y_shift: Any = 0.0
     y_offset: Any = 0.0
-    baseline: Any = 0.0  # the column lengths lost to an earlier centring
+    # For rows that stand for others: how many, and the lengths that centring them took off.
+    rows_behind = 0
+    baseline: Any = 0.0
 
     def __init__(self, data: Data, centre: bool) -> None:
         self.data = data
@@ -92,9 +94,9 @@ class Design(ABC):
             self.grams[single] = self._gram(single)
         return self.grams[single]
 
-    def blocks(self, least: int = 1) -> list[slice]:
+    def blocks(self) -> list[slice]:
         """Cut the rows into blocks that stay in cache."""
-        step = max(least, 2**17 // self.d)
+        step = max(1, 2**17 // self.d)
         return [slice(start, start + step) for start in range(0, self.n, step)]
 
     def raw(self, rows: Any = ALL, columns: Any = ALL) -> Array:
@@ -125,6 +127,10 @@ class Design(ABC):
     def target_size(self) -> PerColumn:
         """‖T‖ for each target."""
         return norms(self.targets())
+
+    def removed(self) -> Array:
+        """Return the length that centring has taken off each column."""
+        return np.zeros(self.d) + self.total**0.5 * (self.shift + self.offset) + self.baseline
 
     def intercept(self, w: Array) -> PerColumn:
         """Return the intercept that goes with w."""

@@ -144,6 +144,14 @@ class DualLeastSquares(System):
         change = self.A.lift(step)
         return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))
 
+    def unseen_error(self) -> float:
+        """Return the rounding of the last answer's Zᵀα, most of which no residual can see."""
+        assert self._lifted is not None
+        alpha, coef = self._lifted
+        entries = self.A.inverse * np.sqrt(self.A.design.squares() / len(alpha))
+        rounding = 8 * EPS * np.multiply.outer(entries, norms(alpha))
+        return relative_size(rounding, coef, np.sqrt(self.primal_diagonal))
+
     def error_bound(self, w: Array, r: Array) -> float:
         if not self.A.mu:
             return inf

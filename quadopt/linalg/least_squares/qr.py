@@ -27,19 +27,31 @@ def compress(rows: Array, targets: Array) -> tuple[Array, Array, Array]:
 def triangle(design: Design) -> tuple[Array, Array, Array]:
     """`compress` Z and T, block by block."""
     d = design.d
-    step = max(4 * d, 2**16 // d)
+    step = max(4 * d, 1024)  # longer sums of repeated values would round more than we allow for
     memory.require(8 * 4 * min(step + d, design.n) * d, "A QR factorisation of X", _REMEDY)
-    R, U, rest = np.empty((0, d)), np.empty((0, design.y[0].size)), np.zeros(design.y[0].size)
-    for rows in design.blocks(step):
+    # The intercept's column comes along, to take up the rounding that centring left.
+    extra, k = int(design.centre), design.y[0].size
+    R, U, rest = np.empty((0, d + extra)), np.empty((0, k)), np.zeros(k)
+    for start in range(0, design.n, step):
+        rows = slice(start, start + step)
         T = design.targets(rows)
-        stack = np.vstack([R, design.part(rows)]), np.vstack([U, T.reshape(len(T), -1)])
-        R, U, lost = compress(*stack)
+        Z = np.hstack([design.weighted(np.ones((len(T), extra)), rows), design.part(rows)])
+        R, U, lost = compress(np.vstack([R, Z]), np.vstack([U, T.reshape(len(T), k)]))
         rest += lost
-    return R, U, rest
+    return R[extra:, extra:], U[extra:], rest
+
+
+def column_noise(lengths: Array, baseline: Any, rows: int) -> Array:
+    """Return each column's rounding in units of ε: that of our sums, and of the data themselves.
+
+    `baseline` is the length that centring took off, as the data were rounded before it.
+    """
+    root = sqrt(len(lengths))
+    return np.hypot((8 * root + 2 * sqrt(rows)) * lengths, 2 * root * baseline)
 
 
 class PivotedFactor:
-    """A rank-revealing factor of a matrix whose columns are divided by `scale`.
+    """A rank-revealing factor of a matrix whose columns round by ε·`scale`.
 
     Attributes
     ----------
@@ -56,13 +68,12 @@ class PivotedFactor:
         self.scale = scale = np.where(scale > 0, scale, 1.0)
         Q, R, order = qr(matrix / scale, mode="economic", pivoting=True, check_finite=False)
         pivots = np.abs(R.diagonal())
-        noise = 8 * EPS * sqrt(d)
-        rank = int(np.count_nonzero(pivots > noise))
+        rank = int(np.count_nonzero(pivots > EPS))
         self.basic, self.Q, self.R = order[:rank], Q[:, :rank], R[:rank, :rank]
         combination = self._back(R[:rank, rank:])
         # Noise on a column in small units would pass for a real dependence on it.
         if rank < d:
-            uncertainty = noise * norms(self._back(np.eye(rank)).T)
+            uncertainty = EPS * norms(self._back(np.eye(rank)).T)
             combination[np.abs(combination) < np.minimum(uncertainty, 1e-3)[:, None]] = 0
         self.null = np.zeros((d, d - rank))
         self.null[order] = np.vstack([-combination, np.eye(d - rank)])
@@ -107,21 +118,16 @@ def graded_qr(matrix: Array) -> tuple[Array, Array, Array, Array]:
 
 def minimum_norm(matrix: Array, targets: Array, metric: Array) -> Array:
     """Solve a small least-squares problem of any rank."""
-    factor = PivotedFactor(matrix, norms(matrix))
+    factor = PivotedFactor(matrix, column_noise(norms(matrix), 0.0, len(matrix)))
     w = factor.fit(targets)
     return w + factor.shortening(w, metric)
 
 
-def column_sizes(design: Design, lengths: Array) -> Array:
-    """Return the lengths before centring, since the data were rounded at that size."""
-    return np.hypot(lengths, sqrt(design.total) * (design.shift + design.offset) + design.baseline)
-
-
 def _stacked_factor(design: Design, R: Array, penalty: Array) -> PivotedFactor:
-    if penalty.any():
+    if penalty.any() or not len(R):
         R = np.vstack([R, np.diag(np.sqrt(penalty))])
-    lengths = norms(R)
-    return PivotedFactor(R, np.where(penalty > 0, lengths, column_sizes(design, lengths)))
+    baseline = np.where(penalty > 0, 0.0, design.removed())
+    return PivotedFactor(R, column_noise(norms(R), baseline, design.rows_behind or design.n))
 
 
 def sensitivity(design: Design, penalty: Any, w: Array, rest: Array) -> float:
@@ -186,11 +192,9 @@ def row_space(
     order, Q, R, rows = graded_qr((Z / root).T)
     rank = len(R)
     if exact_rank:  # rounding would pass for further rows; only equal scales tell them apart
-        lengths = np.zeros(design.d)
-        lengths[columns] = norms(Z)
-        Z *= quotient(1.0, column_sizes(design, lengths)[columns])
+        Z *= quotient(1.0, column_noise(norms(Z), design.removed()[columns], design.n))
         pivots = np.abs(qr(Z.T, True, mode="raw", pivoting=True)[1].diagonal())
-        rank = int(np.sum(pivots > 8 * EPS * sqrt(len(columns)) * max(1.0, pivots[0])))
+        rank = int(np.sum(pivots > EPS * max(1.0, sqrt(len(columns) / design.n))))
     basis, reduced = np.empty((len(columns), rank)), np.empty((design.n, rank))
     basis[order], reduced[rows] = Q[:, :rank], R[:rank].T
     return scaled(1 / root, basis), reduced

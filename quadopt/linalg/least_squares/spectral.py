@@ -1,12 +1,13 @@
 """One singular value decomposition, which serves every penalty and every target."""
 
-from math import log10, sqrt
+from math import log10
 from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, lapack, svd
 
 from quadopt.linalg.blas import gram, matmul
+from quadopt.linalg.least_squares.qr import column_noise
 from quadopt.linalg.least_squares.summary import Summary
 from quadopt.linalg.vectors import dots, norms, quotient, scaled
 from quadopt.types import EPS, Array
@@ -66,15 +67,15 @@ class Spectrum:
         self.summary, self.centre = summary, centre
         R, U = summary.system(centre)
         root = np.broadcast_to(np.sqrt(metric), R.shape[1])
-        lengths = norms(R) if len(R) else np.zeros(len(root))
+        lengths = norms(R)
         used = (lengths > 0) & np.isfinite(root)
         W, s, V = np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
         if used.any():
             W, s, part = accurate_svd(R[:, used] / root[used])
             V = np.zeros((len(root), len(s)))
             V[used] = scaled(1 / root[used], part)
-        sizes = np.hypot(lengths, summary.baseline(centre))
-        real = s > 8 * EPS * sqrt(len(root)) * norms(scaled(sizes, V))
+        noise = column_noise(lengths, summary.baseline(centre), summary.rows)
+        real = s > EPS * norms(scaled(noise, V))
         W, self.s, self.V = W[:, real], s[real], V[:, real]
         self.c = matmul(W.T, U) if W.size else np.empty((0, U.shape[1]))
         self.rest = summary.rest

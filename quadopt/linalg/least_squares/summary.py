@@ -18,7 +18,7 @@ from quadopt.linalg.vectors import dots, norms
 from quadopt.types import Array
 
 # The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
-WELL_CONDITIONED = 3e-4
+WELL_CONDITIONED = 1e-3
 
 
 class Summary(NamedTuple):
@@ -70,7 +70,7 @@ class Summary(NamedTuple):
         spare = R.shape[1] + 1 - len(R) if 2 * len(R) >= R.shape[1] or not len(R) else 0
         R, U = (np.vstack([M, np.zeros((spare, M.shape[1]))]) for M in (R, U))
         design = SmallDesign(Data(Table(R), U if ndim == 2 else U[:, 0], None), False)
-        design.baseline = self.baseline(centre)
+        design.rows_behind, design.baseline = self.rows, self.baseline(centre)
         return design
 
     def baseline(self, centre: bool) -> Any:

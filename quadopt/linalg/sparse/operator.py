@@ -68,8 +68,18 @@ class SparseOperator(Operator):
         self.known[:] = [pattern]
         return pattern
 
+    def extended_residual(self, b: Array, w: Array) -> Array:
+        return (b - self.matrix @ w.astype(np.longdouble)).astype(np.float64)
+
     def restricted(self, free: Array) -> Operator:
         return SparseOperator(self.matrix[free][:, free])
+
+    def plus_diagonal(self, extra: Array) -> Operator:
+        matrix = with_values(self.matrix, self.matrix.data.copy())
+        matrix.setdiag(self.diagonal() + extra)  # which is stored, so the pattern stays
+        other = SparseOperator(matrix)
+        other.known = self.known
+        return other
 
     def step_cost(self, columns: int) -> float:
         return (self.matrix.nnz + 5.0 * self.shape[0]) * columns

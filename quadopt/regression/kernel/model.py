@@ -12,20 +12,21 @@ from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import check_finite
 from quadopt.inputs.controls import Controls, as_controls
 from quadopt.inputs.matrices import as_symmetric
-from quadopt.inputs.regression import as_data, as_penalty
+from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
 from quadopt.inputs.tables import Table
-from quadopt.linalg.system import System
 from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.tiled import TILE, TiledOperator
-from quadopt.linalg.vectors import quotient, scaled
+from quadopt.linalg.vectors import scaled
 from quadopt.problem import QuadraticProblem
 from quadopt.regression.kernel.functions import NamedKernel, as_kernel
+from quadopt.regression.kernel.system import KernelSystem
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.routes import per_target
 from quadopt.regression.sources import InMemory
 from quadopt.solution import Solution
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.driver import checked
+from quadopt.solvers.preconditioners import restricted
 from quadopt.solvers.protocol import Solver
 from quadopt.types import Array
 
@@ -144,21 +145,20 @@ def kernel_ridge(
     KernelFit
     """
     data = as_data(X, y, sample_weight)
-    n, names, centre = len(data.y), data.table.names, bool(fit_intercept)
+    (n, d), names, centre = data.table.values.shape, data.table.names, bool(fit_intercept)
     if np.ndim(lam) == 1:
         raise ValueError(f"lam must be a number or have shape (1, k), not {np.shape(lam)}.")
-    lam = as_penalty(lam, n, data.y.shape, None)
+    lam = as_penalty(by_target(lam, data.targets, "lam"), n, data.y.shape, None)
     controls = as_controls(data.y.shape, progress=bool(progress), **keywords)
     weights = np.ones(n) if data.weights is None else data.weights
-    if kernel == "linear" and np.all(lam) and controls.w0 is controls.callback is None:
-        # The same model, without squaring X's condition number.
-        coef, intercept, _, _, solution, _ = InMemory(data, centre, False, True, False).fit(
-            lam, solver, **keywords
-        )
-        residual = scaled(weights, data.y - linear_map(data.table, coef, intercept))
-        return KernelFit(residual / np.ravel(lam), intercept, lam, names, solution, None, coef)
+    if kernel == "linear" and np.all(lam) and np.count_nonzero(weights) > d + centre:
+        return _by_ridge(data, weights, lam, centre, solver, controls)
 
     rows = data.table.values if kernel == "precomputed" else _held(data.table)
+    origin = np.zeros(d)
+    if kernel == "linear" and centre and not sparse.issparse(rows):
+        origin = rows.mean(axis=0)  # the intercept absorbs it, and it would swamp the products
+        rows -= origin
     function = as_kernel(kernel, rows, gamma, degree, coef0, nu)
     if function is None:
         rows, names = as_symmetric(rows.toarray() if sparse.issparse(rows) else rows[:], "X"), None
@@ -179,10 +179,12 @@ def kernel_ridge(
     def solve(value: float, targets: Any, controls: Controls) -> tuple[Solution, Any]:
         threaded = function is None or isinstance(function, NamedKernel)
         A = TiledOperator(block, len(kept), value, threaded, progress is not False)
-        system = _KernelSystem(A, data.y[kept][..., targets], root, kept, n, centre)
+        system = KernelSystem(A, data.y[kept][..., targets], root, kept, n, centre)
         if controls.w0 is not None:
             controls = controls._replace(w0=system.start(controls.w0))
-        method = ConjugateGradient(A.preconditioner()) if solver == "cg" else solver
+        method = (
+            ConjugateGradient(A.preconditioner()) if solver == "cg" else restricted(solver, kept, n)
+        )
         try:
             solution = QuadraticProblem._of(system)._minimise(method, controls)
         except NotPositiveDefiniteError as error:
@@ -194,35 +196,25 @@ def kernel_ridge(
 
     solution, intercept = per_target(solve, lam, data.y.shape, controls)
     alpha = checked(solution, controls).w
+    if kernel == "linear":
+        coef = rows.T @ alpha
+        return KernelFit(alpha, intercept - origin @ coef, lam, names, solution, None, coef)
     return KernelFit(alpha, intercept, lam, names, solution, function, rows if function else alpha)
 
 
-class _KernelSystem(System):
-    """(√S K √S + λI)β = √S y. An intercept needs a further column, √S·1, to make Σα zero."""
+def _by_ridge(
+    data: Data, weights: Array, lam: Any, centre: bool, solver: Any, controls: Controls
+) -> KernelFit:
+    """Fit the linear kernel on tall X as plain ridge, which does not square its condition."""
+    source, callback = InMemory(data, centre, False, True, False), controls.callback
 
-    intercept: Any
+    def dual(coef: Array) -> Array:
+        fitted = linear_map(data.table, coef, source.intercept(coef))
+        return scaled(weights, data.y - fitted) / np.ravel(lam)
 
-    def __init__(
-        self, A: TiledOperator, y: Array, root: Array, kept: Array, n: int, centre: bool
-    ) -> None:
-        self.root, self.kept, self.centre, self.shape = root, kept, centre, (n, *y.shape[1:])
-        self.level = np.average(y, axis=0, weights=root**2) * centre
-        b = scaled(root, y - self.level)
-        super().__init__(A, np.column_stack([b, root]) if centre else b)
-
-    def start(self, alpha: Array) -> Array:
-        """Turn dual coefficients into a warm start."""
-        beta = scaled(quotient(1.0, self.root), alpha[self.kept])
-        return np.column_stack([beta, 0 * self.root]) if self.centre else beta
-
-    def answer(self, w: Array) -> Array:
-        """Return the dual coefficients, and note the intercept that goes with them."""
-        alpha, self.intercept = scaled(self.root, w), self.level
-        if self.centre:
-            sums = alpha.sum(axis=0)
-            extra = quotient(sums[:-1], sums[-1])
-            alpha = alpha[:, :-1] - np.outer(alpha[:, -1], extra)
-            self.intercept = self.level + extra.reshape(self.shape[1:])
-        out = np.zeros(self.shape)
-        out[self.kept] = alpha.reshape(-1, *self.shape[1:])
-        return out
+    controls = controls._replace(
+        w0=None if controls.w0 is None else data.table.values[:].T @ controls.w0,
+        callback=None if callback is None else lambda coef: callback(dual(coef)),
+    )
+    coef, intercept, _, names, solution, _ = source.fit(lam, solver, **controls._asdict())
+    return KernelFit(dual(coef), intercept, lam, names, solution, None, coef)

@@ -113,6 +113,7 @@ def ridge_cv(
             raise TypeError("An accumulator has no rows to hold out. Use bayesian_ridge on it.")
     per_target = per_target and source.design.y.ndim == 2
     with source.decomposing():
+        source.check_squarable()
         if cv is None and groups is None:
             folds = [source.decompose(source.positive(source.units))]
         elif isinstance(source, InMemory):
@@ -128,7 +129,7 @@ def ridge_cv(
         else:
             error, spread = curve(grid)
         if not np.isfinite(error).all():
-            raise ValueError("The held-out errors are beyond float64's range. Rescale y.")
+            raise ValueError("The held-out errors are beyond float64's range. Rescale X.")
         best = error.argmin(axis=0)
         chosen = grid[best]
         if one_standard_error:

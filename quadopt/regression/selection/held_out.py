@@ -58,6 +58,8 @@ def _predicted(spectrum: Spectrum, table: Any, lams: Array) -> Array:
 
 def fold_r_squared(source: InMemory, splits: list[Split], lams: Array) -> Array:
     """Return R², averaged over folds and targets as scikit-learn does, of shape (L,)."""
+    if any(not isinstance(test, slice) and len(test) < 2 for _, test in splits):
+        raise ValueError("R² is undefined on a fold of one row. Use cv=None, or another scoring.")
     scores = []
     for fold in make_folds(source, splits):
         squares = fold.squares(lams)

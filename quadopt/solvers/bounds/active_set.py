@@ -86,7 +86,9 @@ class _ActiveSet:
                         break
             except _FaceFailed as error:
                 failure = str(error)
-        name, why = (self.last.solver, self.last.reason) if self.last else ("none", "no solve ran")
+        name, why = (
+            (self.last.solver, self.last.reason) if self.last else ("active set", "no solve ran")
+        )
         reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
         seconds = perf_counter() - start
         return Solution(
@@ -129,7 +131,7 @@ class _ActiveSet:
         if self.last and self.last.converged and np.array_equal(inside, unbounded):
             yield inside, system.residual(inside), True
         if self.controls.w0 is None:
-            w = guess(system, bounds, inside, 20 + system.A.diameter())
+            w = guess(system, bounds, unbounded)
         state, fewest, patience = bounds.active(w), len(w) + 1, _PATIENCE
         while patience:
             w = self._minimum(state, w)

@@ -8,12 +8,15 @@ from quadopt.inputs.controls import Controls
 from quadopt.linalg.system import System
 from quadopt.solution import Solution
 from quadopt.solvers.driver import minimise
+from quadopt.solvers.preconditioners import restricted
 from quadopt.types import Array
 
 
 def solve_face(system: System, solver: Any, free: Array, w: Array, controls: Controls) -> Solution:
     """Minimise over w[free], with the rest of w as it is."""
-    return minimise(system if len(free) == len(w) else Face(system, free, w), solver, controls)
+    if len(free) < len(w):
+        system, solver = Face(system, free, w), restricted(solver, free, len(w))
+    return minimise(system, solver, controls)
 
 
 class Face(System):
