@@ -215,7 +215,8 @@ def bounded(rng):
     b = A @ w + side * rng.random(d) * (rng.random(d) < pick(rng, 1, 0.5))
     lower, upper = np.where(side < 0, w, w - pick(rng, 1, np.inf)), np.where(side > 0, w, np.inf)
     solution = quadopt.solve(
-        pick(rng, *LAYOUTS)(A * np.outer(units, units)), b * units, pick(rng, "auto", "cholesky", "cg"),
+        pick(rng, *LAYOUTS)(A * np.outer(units, units)), b * units,
+        pick(rng, "auto", "cholesky", "cg"),
         lower=lower / units, upper=upper / units, check=False,
     )  # fmt: skip
     assert np.all((lower / units <= solution.w) & (solution.w <= upper / units))

@@ -35,6 +35,7 @@ class Operator(ABC):
     dtype = np.dtype(np.float64)
     dense = False  # whether a dense factor is the natural method
     small = False  # whether a solve is so quick that the loop's bookkeeping would show
+    scale_trust = 1.0  # lower where `scale` is only a guess
     terms: int  # how many products are summed into one entry of A @ x
 
     def __init__(self, order: int) -> None:
@@ -123,7 +124,11 @@ class Operator(ABC):
 
     def extended_residual(self, b: Array, w: Array) -> Array | None:
         """Return b − Aw summed in the platform's long double, if the entries are at hand."""
-        return None
+        if not self.dense and len(b) > 200:
+            return None
+        A = self.toarray()
+        blocks = (A[i : i + 64].astype(np.longdouble) @ w for i in range(0, len(b), 64))
+        return (b - np.concatenate(list(blocks))).astype(np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}  # factors are large, and multigrid does not pickle
@@ -160,10 +165,6 @@ class DenseOperator(Operator):
             [matmul(np.abs(self.matrix[i : i + step]), u) for i in range(0, len(u), step)]
         )
 
-    def extended_residual(self, b: Array, w: Array) -> Array:
-        blocks = (self.matrix[i : i + 64].astype(np.longdouble) for i in range(0, len(b), 64))
-        return (b - np.concatenate([block @ w for block in blocks])).astype(np.float64)
-
     def restricted(self, free: Array) -> Operator:
         return DenseOperator(self.matrix.take(free, axis=0).take(free, axis=1))
 
@@ -178,6 +179,8 @@ class DenseOperator(Operator):
 
 class MatrixFreeOperator(Operator):
     """A SciPy LinearOperator. If it has a ``diagonal()`` method, Jacobi uses it."""
+
+    scale_trust = 1e-3
 
     def __init__(self, operator: Any) -> None:
         super().__init__(operator.shape[0])
@@ -195,12 +198,23 @@ class MatrixFreeOperator(Operator):
         return np.asarray(method(), dtype=np.float64).ravel() if callable(method) else None
 
     def toarray(self) -> Array:
-        matrix = self @ np.eye(self.shape[0])
-        return 0.5 * matrix + 0.5 * matrix.T
+        matrix = self.cache.get("entries")
+        if matrix is None:
+            matrix = self @ np.eye(self.terms)
+            matrix = 0.5 * matrix + 0.5 * matrix.T
+            if self.terms <= 200:
+                self.cache["entries"] = matrix
+        return matrix
+
+    def magnitudes(self, u: Array) -> Array:
+        # A small operator's entries cost no more products than the estimates would.
+        return np.abs(self.toarray()) @ u if self.terms <= 64 else super().magnitudes(u)
 
     def scale(self) -> Array:
         if self.diagonal() is not None:
             return super().scale()
+        if self.terms <= 64:
+            return root_diagonal(self.toarray().diagonal())
         # Row sizes stand in for the unknown diagonal.
         return np.maximum(self.magnitudes(np.ones(self.shape[0])), 1e-300)
 

@@ -65,16 +65,16 @@ class System:
         """Each unknown's natural scale."""
         return self.A.scale()
 
-    def lopsided(self, w: Array) -> bool:
-        """Say whether an error that is small once scaled could be large in the plain norm."""
-        return worst_ratio(norms(scaled(self.scale, w)), self.scale.min() * norms(w)) > 10
+    def lopsided(self, w: Array, by: float) -> bool:
+        """Say whether an error could be over `by` times larger in the plain norm than scaled."""
+        return worst_ratio(norms(scaled(self.scale, w)), self.scale.min() * norms(w)) > by
 
     def rounding(self, w: Array) -> Array:
         """Return, for each row, the size of the rounding in its residual."""
         scale = self.scale
         # An unknown far below the typical size, in both norms, need only be right against that.
         typical = np.minimum(norms(w), np.multiply.outer(1 / scale, norms(scaled(scale, w))))
-        size = np.maximum(np.abs(w), typical / sqrt(len(w)))
+        size = np.maximum(np.abs(w), typical * (self.A.scale_trust / sqrt(len(w))))
         return EPS * (self.A.magnitudes(size) + np.abs(self.b))
 
     def backward_error(self, w: Array, r: Array) -> float:
@@ -87,6 +87,8 @@ class System:
                 dots(v, self.A @ v) < 2 * EPS * dots(np.abs(v), self.A.magnitudes(np.abs(v)))
             ):
                 raise not_positive_definite("it is singular to working precision along the iterate")
+        if not self.semidefinite and np.any(dots(w, self.b) < dots(np.abs(w), rounding)):
+            return inf  # b is lost in the rounding, so any near-null vector would pass
         return worst_ratio(np.abs(r), rounding)
 
 

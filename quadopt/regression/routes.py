@@ -114,15 +114,19 @@ def _by_normal_equations(
         solver = (
             "cholesky" if min(design.n, design.d) <= 5000 else solver if np.any(penalty) else plain
         )
-    if not dual:
-        return QuadraticProblem._of(LeastSquares(design, penalty, True))._minimise(solver, controls)
-    system = DualLeastSquares(design, penalty, units)
-    if controls.w0 is not None:
-        controls = controls._replace(w0=system.start(controls.w0))
+    system: LeastSquares | DualLeastSquares
+    if dual:
+        system = DualLeastSquares(design, penalty, units)
+        if controls.w0 is not None:
+            controls = controls._replace(w0=system.start(controls.w0))
+    else:
+        system = LeastSquares(design, penalty, True)
     solution = QuadraticProblem._of(system)._minimise(solver, controls)
-    solution.reason += "; X is wide, so the dual was solved"
-    floor = 1e-11 if solution.solver == "cholesky" else 1e-8
-    if solution.converged and controls.tol is None and system.unseen_error() > floor:
+    if dual:
+        solution.reason += "; X is wide, so the dual was solved"
+    # Empty columns have no scale to speak of, and an iterative solver may leave them be.
+    floor = 1e-11 if solution.solver == "cholesky" else 1e-8 if np.all(penalty) else np.inf
+    if solution.converged and controls.tol is None and system.unseen_error(solution.w) > floor:
         solution.converged, solution.reason = False, STALLED
     return solution
 

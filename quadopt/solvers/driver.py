@@ -1,5 +1,6 @@
 """The one loop: it owns the budget, the history and the verdict."""
 
+from contextlib import suppress
 from math import inf, isfinite
 from time import perf_counter
 from typing import Any
@@ -137,31 +138,46 @@ class Descent:
                     return self._stalled()
                 break
             previous, patience = excess, full_patience
-        if factor is not None and rule.tol is None and not self.system.refines:
-            self._polish(factor, budget)
+        if rule.tol is None and not self.system.refines:
+            if factor is not None:
+                self._polish(factor, budget)
+            elif len(self.trace) <= budget and self.system.lopsided(self.w, 30):
+                self._polish_by_run(attempt, prepared, rule)
         return None
 
     def _polish(self, factor: Factor, budget: int) -> None:
-        """Refine in extended precision where w's scaled size hides its plain error.
+        """Refine in extended precision, where a backward error at rounding level is not enough.
 
-        There a backward error at rounding level can leave far more than κε in the plain norm.
+        That is where w's scaled size hides its plain error, or where κ leaves no factor to spare.
         """
         system, allowed = self.system, max(DIRECT_ESTIMATE, EPS / factor.smallest / 10)
-        if not system.lopsided(self.w):
-            return
-        # The plain residual's own rounding shows the error's size, though only roughly.
-        if system.estimated_error(self.w, self.r, factor) <= allowed / 1000 + DIRECT_ESTIMATE:
-            return
+        if len(self.w) > 64:
+            if not system.lopsided(self.w, 10):
+                return
+            if system.estimated_error(self.w, self.r, factor) <= max(DIRECT_ESTIMATE, allowed / 10):
+                return
         last = inf
         while len(self.trace) <= budget:
             r = system.A.extended_residual(system.b, self.w)
             if (
                 r is None
-                or not allowed < (error := system.estimated_error(self.w, r, factor)) < last / 2
+                or not allowed < (error := system.estimated_error(self.w, r, factor)) < last
             ):
                 return
-            self._take(self.w + factor.correction(r))
-            last = error
+            self._take(self.w + factor.correction(r), trusted=True)
+            last = error / 1.2
+
+    def _polish_by_run(self, attempt: Attempt, prepared: Any, rule: Rule) -> None:
+        """As `_polish`, with no factor: one more short run, kept if it passes the rule too."""
+        system, before = self.system, (self.w, self.r)
+        r = system.A.extended_residual(system.b, self.w)
+        if r is not None and r.any():
+            self._stand(self.w, r)
+            with suppress(Diverged):
+                short = Rule(system, 1e-7 * system.relative_residual(r), None)
+                self._run(attempt._replace(watch=None), prepared, short, 1e7, False)
+            if self.r is r or rule.excess(self.w, self.r) > 1:
+                self._stand(*before)
 
     def _stalled(self) -> str:
         if self.controls.tol is None:
@@ -201,7 +217,7 @@ class Descent:
                     if self.watched:
                         self._announce(start + unit * space.w)
                 else:
-                    residual = self._take(start + unit * _as_step(step, b))
+                    residual = self._take(start + unit * _as_step(step, b), direct)
                 if not isfinite(residual):
                     raise Diverged("it diverged to values that are not finite")
                 if len(trace) > budget or residual < noise or direct:
@@ -227,7 +243,7 @@ class Descent:
                 self._stand(w, system.residual(w))
         return None
 
-    def _take(self, w: Array) -> float:
+    def _take(self, w: Array, trusted: bool = False) -> float:
         """Record an iterate that comes without a residual, and keep it unless it is worse."""
         system = self.system
         r = system.residual(w)
@@ -235,7 +251,8 @@ class Descent:
         if self.watched:
             self._announce(w.copy())
         best = system.objective(self.w, self.r)
-        if isfinite(self.trace[-1][0]) and not self.trace[-1][1] > best + 1e-3 * abs(best):
+        worse = self.trace[-1][1] > best + 1e-3 * abs(best)
+        if isfinite(self.trace[-1][0]) and (trusted or not worse):
             self.w, self.r = w, r
         return self.trace[-1][0]
 

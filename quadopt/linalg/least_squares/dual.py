@@ -15,7 +15,7 @@ from scipy.linalg import get_blas_funcs, orth
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.dense import Factor
 from quadopt.linalg.least_squares.design import Design
-from quadopt.linalg.least_squares.primal import ProductOperator, bounded_error
+from quadopt.linalg.least_squares.primal import ProductOperator, bounded_error, fitted_rounding
 from quadopt.linalg.least_squares.qr import minimum_norm
 from quadopt.linalg.system import System, relative_size
 from quadopt.linalg.threads import serial_blas
@@ -144,13 +144,13 @@ class DualLeastSquares(System):
         change = self.A.lift(step)
         return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))
 
-    def unseen_error(self) -> float:
-        """Return the rounding of the last answer's Zᵀα, most of which no residual can see."""
+    def unseen_error(self, coef: Array) -> float:
+        """As the primal's, for the last answer, with the rounding of its Zᵀα."""
         assert self._lifted is not None
-        alpha, coef = self._lifted
+        alpha, scale = self._lifted[0], np.sqrt(self.primal_diagonal)
         entries = self.A.inverse * np.sqrt(self.A.design.squares() / len(alpha))
         rounding = 8 * EPS * np.multiply.outer(entries, norms(alpha))
-        return relative_size(rounding, coef, np.sqrt(self.primal_diagonal))
+        return relative_size(rounding, coef, scale) + fitted_rounding(coef, scale, len(alpha))
 
     def error_bound(self, w: Array, r: Array) -> float:
         if not self.A.mu:

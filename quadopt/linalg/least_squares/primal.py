@@ -131,8 +131,19 @@ class LeastSquares(System):
         size = norms(scaled(self.scale, w)) + self.A.design.target_size
         return EPS * np.multiply.outer(self.scale, size)
 
+    def unseen_error(self, coef: Array) -> float:
+        """Return the error that refinement may settle on without any residual showing it."""
+        factor = self.A.cache.get(False) or self.A.cache.get(True)
+        return fitted_rounding(coef, factor.scale if factor else self.scale, self.A.design.n)
+
     def column(self, j: int) -> System:
         return LeastSquares(self.A.design.select(j), self.A.penalty, self.strict)
+
+
+def fitted_rounding(w: Array, scale: Array, rows: int) -> float:
+    """Return the plain error that rounding the fitted values leaves in the shortest column."""
+    shortest = scale[scale.argmin()]
+    return worst_ratio(3 * EPS / sqrt(rows) * norms(scaled(scale, w)), shortest * norms(w))
 
 
 def bounded_error(reach: Any, w: Array, weights: Array, diagonal: Array) -> float:

@@ -150,6 +150,8 @@ def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any
     R, U, _ = triangle(design)
     U = U.reshape(len(U), *design.y.shape[1:])
     factor, lengths = _stacked_factor(design, R, penalty), norms(R)
+    if design.d > design.n and factor.null.size:
+        return solve_wide(design, penalty, units)  # which finds the shortest fit directly
     w = factor.fit(U)
     offset = np.broadcast_to(design.offset, design.d)
     level = design.y_shift + (design.y_offset - offset.dot(w))
