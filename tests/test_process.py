@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,3 +49,42 @@ for solver in ("auto", "cholesky", "cg"):
 assert not {"numba", "pandas", "matplotlib", "sklearn", "cvxpy", "dask"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs signals")
+@pytest.mark.parametrize(
+    "call",
+    ["quadopt.solve(A, b, 'gd')", "quadopt.ridge(X, X[:, 0], 1e-9, solver='gd', tol=0)"],
+    ids=["sparse", "ridge"],
+)
+def test_ctrl_c_stops_a_long_solve_and_leaves_no_trace(call):
+    code = f"""
+import os, signal, threading, numpy as np, quadopt
+from threadpoolctl import threadpool_info
+from tests.helpers import grid, regression
+A, b, X = grid(400), np.ones(160_000), regression(np.random.default_rng(0), 50_000, 40)[0]
+quadopt.solve(A, b, "cg", tol=0.9)
+before = threadpool_info()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    {call}
+except KeyboardInterrupt:
+    assert threadpool_info() == before and quadopt.ridge(X, X[:, 0], 1.0).solution.converged
+    print("stopped")
+"""
+    root = Path(__file__).parents[1]
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=root, timeout=120) == b"stopped\n"
+    )
+
+
+@pytest.mark.parametrize(("module", "extra"), [("matplotlib.pyplot", "plot"), ("cvxpy", "cvxpy")])
+def test_an_optional_feature_names_its_extra(monkeypatch, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    report = quadopt.compare(quadopt.QuadraticProblem([[1]], [1]), [extra.replace("plot", "cg")])
+    if extra == "cvxpy":
+        assert "'cvxpy' extra" in report.rows[0].message
+    else:
+        with pytest.raises(ImportError, match="'plot' extra"):
+            report.plot()

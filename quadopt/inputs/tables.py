@@ -20,6 +20,10 @@ class Columns:
         self.columns = columns
         self.shape = len(columns[0]), len(columns)
 
+    def fill(self, out: Array, rows: slice) -> None:
+        """Write some rows into an F-ordered array."""
+        np.concatenate([column[rows] for column in self.columns], out=out.ravel("F"))
+
     def __getitem__(self, key: Any) -> Array:
         rows, which = key if isinstance(key, tuple) else (key, slice(None))
         chosen = np.arange(self.shape[1])[which].tolist()
@@ -52,6 +56,8 @@ def as_table(X: Any, name: str = "X", order: Sequence[Any] | None = None) -> Tab
         table = Table(as_csr(X, name))
     elif nw.dependencies.is_pandas_dataframe(X):
         table = _from_pandas(X, name, order)
+    elif nw.dependencies.is_polars_dataframe(X) and _plain_polars(X, order):
+        table = Table(X.to_numpy().astype(np.float64, copy=False), X.columns)
     elif hasattr(X, "npartitions") and hasattr(X, "columns"):
         raise TypeError(f"{name} is a Dask frame, which this call cannot take. Compute it first.")
     elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
@@ -90,6 +96,15 @@ def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[A
     if missing := [key for key in order if key not in present]:
         raise ValueError(f"{name} lacks the columns {missing}, which the fit has.")
     return list(order)
+
+
+def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
+    """Say whether a frame is small, of floats and in order, so that one call converts it."""
+    if not 0 < frame.height * frame.width <= 2**18 or (
+        order is not None and frame.columns != order
+    ):
+        return False
+    return all(dtype.is_float() for dtype in frame.dtypes)
 
 
 def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:

@@ -46,6 +46,8 @@ def add_gram(out: Array, block: Array) -> None:
 
 def gram(block: Array) -> Array:
     """Return the lower triangle of blockᵀ·block, F-ordered, with zeros above."""
+    if block.flags.c_contiguous and len(block) > 500 > block.shape[1]:
+        return np.asfortranarray(blas.dsyrk(1.0, block.T).T)  # OpenBLAS is faster this way up
     if block.flags.c_contiguous:
         return blas.dsyrk(1.0, block.T, 0.0, None, 0, 1)
     return blas.dsyrk(1.0, block, 0.0, None, 1, 1)

@@ -54,6 +54,10 @@ class System:
 
     def estimated_error(self, w: Array, r: Array, factor: Factor) -> float:
         """Return the relative size of the next correction, in the plain and the scaled norm."""
+        if w.ndim == 2 and w.shape[1] > 16 and factor.exact and not self.refines:
+            # One factor serves all columns alike, so those with the worst residuals speak for them.
+            worst = np.argsort(quotient(norms(r), norms(w)))[-8:]
+            return relative_size(factor.solve(r[:, worst]), w[:, worst], factor.scale)
         return relative_size(factor.correction(r), w, factor.scale)
 
     def error_bound(self, w: Array, r: Array) -> float:

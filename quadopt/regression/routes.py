@@ -125,7 +125,7 @@ def _by_normal_equations(
     if dual:
         solution.reason += "; X is wide, so the dual was solved"
     # Empty columns have no scale to speak of, and an iterative solver may leave them be.
-    floor = 1e-11 if solution.solver == "cholesky" else 1e-8 if np.all(penalty) else np.inf
+    floor = 1e-11 if solution.solver == "cholesky" else 1e-8 if dual or np.all(penalty) else np.inf
     if solution.converged and controls.tol is None and system.unseen_error(solution.w) > floor:
         solution.converged, solution.reason = False, STALLED
     return solution

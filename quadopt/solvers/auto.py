@@ -17,6 +17,7 @@ NAMED: dict[str, Solver] = {
     "gd": GradientDescent(),
 }
 DENSE = "A is dense, so a direct solve is fastest"
+CHEAP = "a factor costs less than a few CG steps"
 ASKED = "as requested"
 
 
@@ -63,7 +64,7 @@ def attempts(
     else:
         race = Race(A, columns, tol)
         if race.factor_is_cheap():
-            yield from _direct("auto", A, columns, "a factor costs less than a few CG steps")
+            yield from _direct("auto", A, columns, CHEAP)
             return
         cg = ConjugateGradient(A.preconditioner())
         yield Attempt(cg, "CG's progress made it cheaper than a factor", watch=race.watch)

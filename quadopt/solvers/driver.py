@@ -15,9 +15,9 @@ from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.linalg.workspace import Workspace
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, DENSE, NAMED, Attempt, as_solver, attempts
+from quadopt.solvers.auto import ASKED, CHEAP, DENSE, NAMED, Attempt, as_solver, attempts
 from quadopt.solvers.protocol import Diverged
-from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule
+from quadopt.solvers.stopping import DIRECT_ESTIMATE, Rule, direct_limit
 from quadopt.types import EPS, Array
 
 STALLED = "rounding stopped all progress"
@@ -30,14 +30,14 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
     if (
         A.small
         and controls is DEFAULTS
-        and (solver == "cholesky" or (solver == "auto" and A.dense))
+        and (solver == "cholesky" or (solver == "auto" and (A.dense or A.shape[0] <= 100)))
     ):
         factor = A.factor()
         w = factor.solve(system.b)
         r = system.residual(w)
         residual, objective = last = system.reported(w, r)
-        if residual < 1e-9 and system.estimated_error(w, r, factor) <= DIRECT_ESTIMATE:
-            reason = DENSE if solver == "auto" else ASKED
+        if residual < 1e-3 and system.estimated_error(w, r, factor) <= direct_limit(system, factor):
+            reason = ASKED if solver != "auto" else DENSE if A.dense else CHEAP
             return Solution(
                 system.answer(w), objective, residual, True, "cholesky",
                 reason, perf_counter() - start, [(1.0, 0.0), last],
@@ -80,11 +80,12 @@ class Descent:
         self.system = system
         self.controls = controls
         self.trace: list[tuple[float, float]] = [(0.0, 0.0)]
-        if controls.w0 is None:
-            self._stand(np.zeros(system.b.shape), system.b)
-        else:
+        self._stand(np.zeros(system.b.shape), system.b)
+        if controls.w0 is not None:
             w = controls.w0 * (system.size != 0)  # where b is zero, so is the answer
-            self._stand(w, system.residual(w))
+            r = system.residual(w)
+            if system.relative_residual(r) < 1e12:  # a start any worse would swamp b
+                self._stand(w, r)
         self.bar = bar
         self.watched = bar is not None or controls.callback is not None
 
@@ -110,7 +111,7 @@ class Descent:
         budget = self._budget(attempt)
         excess, previous = rule.excess(self.w, self.r), inf
         # Our solvers halve the excess in each run, or never will. Others may need many runs.
-        patience = full_patience = 1 if type(solver) in map(type, NAMED.values()) else 1000
+        patience = full_patience = 1 if _is_ours(solver) else 1000
         while excess > 1:
             if len(self.trace) > budget:
                 return (
@@ -126,11 +127,7 @@ class Descent:
             if excess > 1 and stopped:
                 return stopped
             if excess > max(1, previous / 2) or excess == inf:
-                # A start that is far too large hides the answer, until runs have shed its digits.
-                shedding = worst_ratio(norms(self.w), norms(before[0])) < 1e-3 and before[0].any()
-                if len(self.trace) > budget or shedding:
-                    continue
-                if (patience := patience - 1) > 0:
+                if len(self.trace) > budget or (patience := patience - 1) > 0:
                     continue
                 if excess > previous:
                     self._stand(*before)
@@ -151,7 +148,7 @@ class Descent:
         That is where w's scaled size hides its plain error, or where κ leaves no factor to spare.
         """
         system, allowed = self.system, max(DIRECT_ESTIMATE, EPS / factor.smallest / 10)
-        if len(self.w) > 64:
+        if len(self.w) > 12:
             if not system.lopsided(self.w, 10):
                 return
             if system.estimated_error(self.w, self.r, factor) <= max(DIRECT_ESTIMATE, allowed / 10):
@@ -173,6 +170,8 @@ class Descent:
         r = system.A.extended_residual(system.b, self.w)
         if r is not None and r.any():
             self._stand(self.w, r)
+            if prepared is None and _is_ours(attempt.solver):
+                prepared = system.scale**-2  # without Jacobi, the small unknowns would not move
             with suppress(Diverged):
                 short = Rule(system, 1e-7 * system.relative_residual(r), None)
                 self._run(attempt._replace(watch=None), prepared, short, 1e7, False)
@@ -262,6 +261,10 @@ class Descent:
         if self.bar is not None:
             self.bar.set_postfix_str(f"residual {self.trace[-1][0]:.1e}", refresh=False)
             self.bar.update()
+
+
+def _is_ours(solver: Any) -> bool:
+    return type(solver) in map(type, NAMED.values())
 
 
 def _as_step(step: Any, b: Array) -> Array:

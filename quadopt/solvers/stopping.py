@@ -7,7 +7,7 @@ import numpy as np
 from quadopt.linalg.dense import Factor
 from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, worst_ratio
-from quadopt.types import Array
+from quadopt.types import EPS, Array
 
 # The promised floors are 1e-11 and 1e-8. An estimate keeps a margin; a proven bound needs none.
 DIRECT_ESTIMATE = 2e-12
@@ -17,6 +17,13 @@ ITERATIVE_BOUND = 1e-8
 JUDGE_UP_TO = 2000
 
 
+def direct_limit(system: System, factor: Factor) -> float:
+    """Return the estimated error that passes: the floor or, for LAPACK's own answer, part of κε."""
+    if system.refines or not factor.exact or len(factor.scale) <= 12:
+        return DIRECT_ESTIMATE
+    return max(DIRECT_ESTIMATE, EPS / factor.smallest / 2)
+
+
 class Rule:
     """Measures a candidate's excess: how many times too wrong it is. At most 1 passes."""
 
@@ -24,7 +31,7 @@ class Rule:
         self.system = system
         self.tol = tol
         self.factor = factor
-        self.floor = DIRECT_ESTIMATE
+        self.floor = DIRECT_ESTIMATE if factor is None else direct_limit(system, factor)
         self.slack = 4 + sqrt(system.A.terms)  # the rounding of the residual itself
 
     def excess(self, w: Array, r: Array, final: bool = False) -> float:

@@ -121,7 +121,8 @@ def estimator_cases():
 def solve_cases():
     for order, k, condition in [
         (5, 1, 1e2), (17, 1, 1e9), (195, 1, 1e2), (205, 1, 1e2), (600, 1, 1e9), (60, 60, 1e2),
-        (1150, 1, 1e2), (1250, 1, 1e2), (2500, 1, 1e9), (2500, 20, 1e2), (2500, 30, 1e2), (1500, 1000, 1e2),
+        (1150, 1, 1e2), (1250, 1, 1e2), (2500, 1, 1e9),
+        (2500, 20, 1e2), (2500, 30, 1e2), (1500, 1000, 1e2),
     ]:  # fmt: skip
         A, b = spd(RNG, order, condition), RNG.standard_normal((order, k)).squeeze()
         title = f"solve, dense order {order:,}, {k} columns, κ {condition:.0e}"

@@ -48,23 +48,32 @@ class BlockedDesign(StreamedDesign):
     ) -> list[Any]:
         """Hand each thread its rows of X, or of X − shift, as contiguous float64 blocks."""
         X, d = self.X, self.d
-        step = max(least, min(2**18, max(2**15, self.n * d // 64)) // d)
         by_row = isinstance(X, np.ndarray) and abs(X.strides[0]) >= abs(X.strides[1])
-        ready = isinstance(X, np.ndarray) and X.dtype == np.float64
-        ready = ready and X.flags.forc and not (shifted and self.centre)
-        shift = self.shift if shifted else np.zeros(d)
-        # NumPy broadcasts slowly along short rows.
-        tiled = np.tile(shift, (step, 1)) if by_row and d < 200 and not ready else None
+        if not by_row:  # each column must come in a long run
+            least = max(least, min(1024 if isinstance(X, np.ndarray) else 4096, self.n // 30))
+        step = max(least, min(2**18, max(2**16, self.n * d // 64)) // d)
+        shift = self.shift if shifted and self.centre else None
+        ready = shift is None and by_row and X.dtype == np.float64 and X.flags.c_contiguous
+        if shift is not None and by_row and d < 200:  # NumPy broadcasts slowly along short rows
+            shift = np.tile(shift, (step, 1))
 
         def read(slices: Iterator[slice]) -> Blocks:
-            buffer = np.empty(0 if ready and by_row else step * d)
+            buffer = np.empty(0 if ready else step * d)
             for rows in slices:
-                count = rows.stop - rows.start
-                if ready and by_row:
+                if ready:
                     yield rows, X[rows]
                     continue
+                count = rows.stop - rows.start
                 out = buffer[: count * d].reshape((count, d), order="C" if by_row else "F")
-                yield rows, np.subtract(X[rows], shift if tiled is None else tiled[:count], out=out)
+                offset = shift if shift is None or shift.ndim == 1 else shift[:count]
+                if not isinstance(X, np.ndarray):
+                    X.fill(out, rows)
+                elif offset is not None and X.dtype == np.float64:
+                    yield rows, np.subtract(X[rows], offset, out=out)
+                    continue
+                else:
+                    np.copyto(out, X[rows], casting="same_kind")
+                yield rows, out if offset is None else np.subtract(out, offset, out=out)
 
         return over_blocks(lambda slices: work(read(slices)), self.n, step, most)
 

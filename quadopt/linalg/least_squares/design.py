@@ -169,6 +169,8 @@ class SmallDesign(Design):
             # Shifting by a row of the data makes a constant column exactly zero.
             first = self._heaviest()
             self.shift, self.y_shift = X[first], y[first]
+            if self.n > 1000 and self.weights is None:  # long sums round less about the mean
+                self.shift = self.shift + (X[:: self.n // 64] - self.shift).mean(axis=0)
             X, y = X - self.shift, y - self.y_shift
             if self.weights is None:
                 share = np.empty(self.n)

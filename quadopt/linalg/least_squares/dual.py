@@ -139,7 +139,7 @@ class DualLeastSquares(System):
         step = factor.correction(r)
         # The error in the fit's own energy costs no pass over X, and settles the early steps.
         energy = sqrt(worst_ratio(abs(dots(step, r)), abs(dots(w, self.b))))
-        if 1e-9 < energy < inf:
+        if 3e-9 < energy < inf:  # which is above every floor
             return energy
         change = self.A.lift(step)
         return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))

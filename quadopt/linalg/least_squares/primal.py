@@ -6,6 +6,7 @@ from math import inf, sqrt
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.blas import dsymm
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg import memory
@@ -118,7 +119,14 @@ class LeastSquares(System):
         self.strict = strict
 
     def residual(self, w: Array) -> Array:
-        return self.A.design.normal(w, True) - self.A.penalised(w)
+        A = self.A
+        if w.ndim == 2 and w.shape[1] >= 8 and False in A.design.grams:
+            # With many targets a pass over X would triple the cost, and a product this well
+            # conditioned has lost no digits that the promise covers.
+            factor = A.cache.get(False)
+            if isinstance(factor, DenseFactor) and factor.least_eigenvalue() > 3e-3:
+                return self.b - dsymm(1.0, A.design.gram(), w, lower=1) - A.penalised(w)
+        return A.design.normal(w, True) - A.penalised(w)
 
     def error_bound(self, w: Array, r: Array) -> float:
         penalty = np.broadcast_to(self.A.penalty, len(w))
@@ -143,7 +151,7 @@ class LeastSquares(System):
 def fitted_rounding(w: Array, scale: Array, rows: int) -> float:
     """Return the plain error that rounding the fitted values leaves in the shortest column."""
     shortest = scale[scale.argmin()]
-    return worst_ratio(3 * EPS / sqrt(rows) * norms(scaled(scale, w)), shortest * norms(w))
+    return worst_ratio(4 * EPS / sqrt(rows) * norms(scaled(scale, w)), shortest * norms(w))
 
 
 def bounded_error(reach: Any, w: Array, weights: Array, diagonal: Array) -> float:

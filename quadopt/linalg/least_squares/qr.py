@@ -156,7 +156,10 @@ def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any
     offset = np.broadcast_to(design.offset, design.d)
     level = design.y_shift + (design.y_offset - offset.dot(w))
     step, rise, last = np.zeros(w.shape), 0.0, np.inf
-    for _ in range(8):
+    # On large X, refinement is not worth its cost where QR has already kept 12 digits.
+    pivots = np.abs(factor.R.diagonal()) * factor.scale[factor.basic]
+    sound = not design.small and np.all(pivots > 0.03 * lengths[factor.basic])
+    for _ in range(0 if sound and factor.null.size else 8):
         g, sums = gradient(design, w + step, level + rise)
         change, moved = factor.correction(
             g - np.multiply.outer(offset, sums) - scaled(penalty, w + step)
