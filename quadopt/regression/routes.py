@@ -126,6 +126,8 @@ def _by_normal_equations(
         solution.reason += "; X is wide, so the dual was solved"
     # Empty columns have no scale to speak of, and an iterative solver may leave them be.
     floor = 1e-11 if solution.solver == "cholesky" else 1e-8 if dual or np.all(penalty) else np.inf
+    if design.n * design.d <= 10_000:  # QR costs next to nothing, so take it sooner
+        floor /= 10
     if solution.converged and controls.tol is None and system.unseen_error(solution.w) > floor:
         solution.converged, solution.reason = False, STALLED
     return solution

@@ -173,8 +173,9 @@ class Descent:
             if prepared is None and _is_ours(attempt.solver):
                 prepared = system.scale**-2  # without Jacobi, the small unknowns would not move
             with suppress(Diverged):
-                short = Rule(system, 1e-7 * system.relative_residual(r), None)
-                self._run(attempt._replace(watch=None), prepared, short, 1e7, False)
+                fall = max(1e-4 * system.scale.min() / system.scale.max(), 1e-17)
+                short = Rule(system, fall * system.relative_residual(r), None)
+                self._run(attempt._replace(watch=None), prepared, short, 1 / fall, False)
             if self.r is r or rule.excess(self.w, self.r) > 1:
                 self._stand(*before)
 

@@ -67,7 +67,7 @@ class Rule:
         if self.factor is not None:
             return 2 * self.system.estimated_error(w, r, self.factor) / self.floor
         bound = 2 * self.system.error_bound(w, r) / ITERATIVE_BOUND
-        return bound if bound <= 1 else min(bound, 8 * self.system.backward_error(w, r))
+        return bound if bound <= 1 else min(bound, 16 * self.system.backward_error(w, r))
 
     def _backward(self, w: Array, r: Array) -> float:
         return self.system.backward_error(w, r) / self.slack

@@ -149,7 +149,7 @@ class DualLeastSquares(System):
         assert self._lifted is not None
         alpha, scale = self._lifted[0], np.sqrt(self.primal_diagonal)
         entries = self.A.inverse * np.sqrt(self.A.design.squares() / len(alpha))
-        rounding = 8 * EPS * np.multiply.outer(entries, norms(alpha))
+        rounding = 24 * EPS * np.multiply.outer(entries, norms(alpha))
         return relative_size(rounding, coef, scale) + fitted_rounding(coef, scale, len(alpha))
 
     def error_bound(self, w: Array, r: Array) -> float:

@@ -74,7 +74,8 @@ class PivotedFactor:
         # Noise on a column in small units would pass for a real dependence on it.
         if rank < d:
             uncertainty = EPS * norms(self._back(np.eye(rank)).T)
-            combination[np.abs(combination) < np.minimum(uncertainty, 1e-3)[:, None]] = 0
+            noise = combination * (np.abs(combination) < uncertainty[:, None])
+            combination -= noise * (norms(self.R @ noise) < 2 * EPS)  # if it stays a null vector
         self.null = np.zeros((d, d - rank))
         self.null[order] = np.vstack([-combination, np.eye(d - rank)])
         self.null /= scale[:, None]
