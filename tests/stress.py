@@ -85,7 +85,7 @@ def large_paths(rng):
     with pytest.MonkeyPatch.context() as patch:
         if rng.random() < 0.5:
             patch.setattr("quadopt.regression.prepare.SMALL", 0)
-            patch.setattr("quadopt.linalg.sparse.operator._DENSE_UP_TO", 0)
+            patch.setattr("quadopt.linalg.sparse.operator.DENSE_UP_TO", 0)
             for module in pick(
                 rng, [], ["linalg.sparse.pattern", "linalg.sparse.operator", "solvers.cg"]
             ):

@@ -66,7 +66,7 @@ def test_the_factor_agrees_with_dense_lapack(route, seed, n, shape, form):
     rng = np.random.default_rng(seed)
     A, b = patterned(rng, n, shape), rng.standard_normal((n, 2))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(operator, "_DENSE_UP_TO", 0)
+        patch.setattr(operator, "DENSE_UP_TO", 0)
         if route != "band":
             patch.setattr(pattern, "COMPILED_FROM", 0)
             patch.setattr(pattern, "_METIS", 0 if route == "dissection" else np.inf)

@@ -9,8 +9,9 @@ import numpy as np
 
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor, root_diagonal
-from quadopt.linalg.vectors import scaled
+from quadopt.linalg.dense import DenseFactor, SingleFactor
+from quadopt.linalg.factor import Factor, root_diagonal
+from quadopt.linalg.vectors import norms, scaled
 from quadopt.types import Array
 
 # From this order a float32 factor saves more than its refinement costs.
@@ -74,6 +75,11 @@ class Operator(ABC):
         """Return |A| @ u, or an estimate: the size of what rounds in a product."""
         signs = np.random.default_rng(2).standard_normal((6, len(u)))
         return np.max([np.abs(self @ scaled(row, u)) for row in signs], axis=0)
+
+    def product_magnitudes(self, u: Array) -> Array:
+        """As `magnitudes`, where each entry rounds like the lengths of two vectors."""
+        scale = self.scale()
+        return np.multiply.outer(scale, norms(scaled(scale, u)))
 
     def step_cost(self, columns: int) -> float:
         """Return the cost of one CG step on all columns, in operations of a sparse product."""

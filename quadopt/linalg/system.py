@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from quadopt.errors import not_positive_definite
-from quadopt.linalg.dense import Factor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.vectors import dots, norms, quotient, scaled, total, worst_ratio
 from quadopt.types import EPS, Array

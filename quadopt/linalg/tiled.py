@@ -9,11 +9,11 @@ import numpy as np
 from quadopt.display import progress_bar
 from quadopt.linalg import memory
 from quadopt.linalg.blas import symmetrised
-from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
+from quadopt.linalg.dense import DenseFactor, SingleFactor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.low_rank import LowRankInverse
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.threads import over_blocks
-from quadopt.linalg.vectors import norms, scaled
 from quadopt.types import Array
 
 TILE = 320  # a tile stays in cache through the few passes that compute it
@@ -102,9 +102,7 @@ class TiledOperator(Operator):
             self._diagonal = np.concatenate([self.block(s, s).diagonal().copy() for s in pieces])
         return self._diagonal + self.shift
 
-    def magnitudes(self, u: Array) -> Array:
-        scale = self.scale()  # an exact answer would cost a whole product
-        return np.multiply.outer(scale, norms(scaled(scale, u)))
+    magnitudes = Operator.product_magnitudes  # an exact answer would cost a whole product
 
     def _lower(self, dtype: Any) -> Array:
         lower = np.zeros(self.shape, dtype, "F")

@@ -20,7 +20,7 @@ from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
-from quadopt.solvers.driver import STALLED
+from quadopt.solvers.descent import STALLED
 from quadopt.solvers.preconditioners import is_callers
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from quadopt.linalg.dense import Factor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.operators import Operator
 from quadopt.solvers.cg import conjugate_gradient
 from quadopt.types import Array

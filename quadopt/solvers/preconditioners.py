@@ -8,7 +8,7 @@ import numpy as np
 
 from quadopt.errors import not_positive_definite
 from quadopt.inputs.arrays import as_real
-from quadopt.linalg.dense import root_diagonal
+from quadopt.linalg.factor import root_diagonal
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.vectors import dots

@@ -4,7 +4,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from quadopt.linalg.dense import Factor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, worst_ratio
 from quadopt.types import EPS, Array

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, orth
 
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.dense import Factor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.primal import ProductOperator, bounded_error, fitted_rounding
 from quadopt.linalg.least_squares.qr import minimum_norm

@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.dense import Factor, root_diagonal
+from quadopt.linalg.factor import Factor, root_diagonal
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.primal import GramOperator
 from quadopt.linalg.vectors import scaled

@@ -1,5 +1,6 @@
 """ZᵀZ + Λ as an operator, with a residual that keeps the digits its stored matrix loses."""
 
+from abc import abstractmethod
 from contextlib import nullcontext
 from copy import copy
 from math import inf, sqrt
@@ -11,7 +12,8 @@ from scipy.linalg.blas import dsymm
 from quadopt.errors import not_positive_definite
 from quadopt.linalg import memory
 from quadopt.linalg.blas import symmetrised
-from quadopt.linalg.dense import DenseFactor, Factor, SingleFactor
+from quadopt.linalg.dense import DenseFactor, SingleFactor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.system import System
@@ -35,9 +37,9 @@ class ProductOperator(Operator):
         self.small = design.small
         self.depth = depth  # the length of the sums in each entry
 
+    @abstractmethod
     def lower(self, single: bool) -> Array:
         """Return the lower triangle as a new F-ordered array."""
-        raise NotImplementedError
 
     def toarray(self) -> Array:
         return symmetrised(self.lower(False))
@@ -69,10 +71,7 @@ class ProductOperator(Operator):
         with serial_blas() if len(lower) <= 2500 else nullcontext():
             return SingleFactor(lower, roundings) if single else DenseFactor(lower, True, roundings)
 
-    def magnitudes(self, u: Array) -> Array:
-        # Products go through Z, where each entry rounds like the lengths of two of its columns.
-        scale = self.scale()
-        return np.multiply.outer(scale, norms(scaled(scale, u)))
+    magnitudes = Operator.product_magnitudes
 
     def fresh(self) -> Self:
         twin = super().fresh()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from quadopt.linalg.dense import Factor, bad_pivot, root_diagonal
+from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
 from quadopt.types import EPS, Array
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quadopt.linalg import memory
-from quadopt.linalg.dense import Factor, bad_pivot, root_diagonal
+from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
 from quadopt.linalg.kernels.multifrontal import factor_fronts
 from quadopt.linalg.operators import USE_CG
 from quadopt.linalg.sparse.analysis import Analysis

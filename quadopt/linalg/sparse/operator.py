@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from quadopt.inputs.sparse import with_values
-from quadopt.linalg.dense import DenseFactor, Factor, root_diagonal
+from quadopt.linalg.dense import DenseFactor
+from quadopt.linalg.factor import Factor, root_diagonal
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.sparse.pattern import COMPILED_FROM, Pattern
 from quadopt.linalg.threads import workers
 from quadopt.types import Array
 
-_DENSE_UP_TO = 100  # the order below which a dense factor is quicker than any analysis
+DENSE_UP_TO = 100  # the order below which a dense factor is quicker than any analysis
 
 
 class SparseOperator(Operator):
@@ -85,13 +86,13 @@ class SparseOperator(Operator):
         return (self.matrix.nnz + 5.0 * self.shape[0]) * columns
 
     def factor_cost(self, effort: int) -> float:
-        return 0.0 if self.shape[0] <= _DENSE_UP_TO else self.pattern().factor_cost(effort)
+        return 0.0 if self.shape[0] <= DENSE_UP_TO else self.pattern().factor_cost(effort)
 
     def diameter(self) -> int:
         return self.pattern().levels[1]
 
     def _factorise(self, single: bool) -> Factor:
-        if self.shape[0] <= _DENSE_UP_TO:
+        if self.shape[0] <= DENSE_UP_TO:
             return DenseFactor(self.toarray().T, overwrite=True)
         return self.pattern().factor(self.matrix.data, self.diagonal(), self.terms)
 

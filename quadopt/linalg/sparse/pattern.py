@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.linalg import memory
-from quadopt.linalg.dense import Factor
+from quadopt.linalg.factor import Factor
 from quadopt.linalg.sparse.banded import Band, BandFactor, bandwidth
 from quadopt.types import Array
 

@@ -174,7 +174,7 @@ def _on_dask(
 
 def _default_grid(source: Source, folds: list[Any]) -> tuple[Array, int]:
     """Return a grid, and how many points to add between a winner and each neighbour."""
-    if not folds or isinstance(folds[0], IterativeFold):  # the diagonal stands in for the spectrum
+    if isinstance(folds[0], IterativeFold):  # the diagonal stands in for the spectrum
         squares = source.design.squares() / source.positive(source.units)
         typical = np.median(squares[squares > 0]) if squares.any() else 1.0
         return np.geomspace(typical / 100, 100 * max(squares.max(), typical), 16), 3
