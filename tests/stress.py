@@ -134,7 +134,9 @@ def quadratic(rng):
         OUTCOMES["quadratic", "refused"] += 1
         assert values[0] < 1e-13 * values[-1]
         return
-    if values[0] < max(1e-15, EPS * values[-1]):  # only an iterative solver may miss that there is no minimum
+    if values[0] < max(
+        1e-15, EPS * values[-1]
+    ):  # only an iterative solver may miss that there is no minimum
         assert solution.solver != "cholesky" or values[0] > 0
         OUTCOMES["quadratic", "singular, unseen"] += 1
         return
