@@ -122,12 +122,12 @@ class _Newton:
         self.w, self.origin, self.value = w, norms(w), self._value(w)
         if not isfinite(self.value):
             raise ValueError(f"fun(w0) is {self.value}. Start inside the function's domain.")
-        self.g = self._vector(grad(w.copy()), "grad(w)")
+        self.g = self._gradient(w)
         self.first = norms(self.g)
         self.trace = [(float(self.first > 0), self.value)]
         self.decrement, self.idle = inf, 0  # the least promised fall, and the steps since it
         self.model: QuadraticProblem | None = None
-        self.size = self.last_size = inf  # of the next step and the one before, relative to w
+        self.size = inf  # of the latest step, relative to w
 
     def _value(self, w: Array) -> float:
         with np.errstate(all="ignore"):  # a trial point may be outside the domain
@@ -135,6 +135,9 @@ class _Newton:
         if value.size != 1:
             raise ValueError(f"fun must return one number, but returned shape {value.shape}.")
         return float(value.item())
+
+    def _gradient(self, w: Array) -> Array:
+        return self._vector(self.grad(w.copy()), "grad(w)")
 
     def _vector(self, value: Any, name: str) -> Array:
         vector = np.array(as_floats(value, name), ndmin=1)
@@ -193,14 +196,14 @@ class _Newton:
             return None
         if self.tol is not None and self.trace[-1][0] <= self.tol:
             return None
-        self.last_size = self.size
+        last_size = self.size
         if self.model is not None and self.inner == "cholesky":
             # The last factor costs nothing, and serves for as long as steps shrink fast.
             step = self._solve(self.model.with_rhs(-self.g)).w
             self.size = self._relative(step)
             if self.size <= _FINISHED and self.tol is None:
                 return None
-            if self.size < min(self.last_size, 1) / 30:
+            if self.size < min(last_size, 1) / 30:
                 return step
         model = self._renew(-self.g)
         step = self._solve(model, tol=self._forcing()).w
@@ -222,7 +225,7 @@ class _Newton:
             level = length == 1 and value <= self.value + 1e-9 * (
                 abs(self.value) + abs(self.trace[0][1])
             )
-            if level and abs(dots(self._vector(self.grad(w.copy()), "grad(w)"), step)) < -slope / 2:
+            if level and abs(dots(self._gradient(w), step)) < -slope / 2:
                 return length, w, value
             length /= 2
         return None
@@ -248,14 +251,14 @@ class _Newton:
             found,
             min(decrement, self.decrement if unmeasurable else inf),
         )
-        g = self._vector(self.grad(w.copy()), "grad(w)")
+        g = self._gradient(w)
         if length == 1 and self.model is not None and (self.tol or 0) < norms(g) / self.first:
             # If the model foretold the gradient, it is still exact, and worth solving in full.
             surprise = norms(g - self.model.gradient(step))
             exact = surprise < max(1e-8 * norms(g), 1e-13 * norms(self.g))
             if exact and (full := self._solve(self.model, w0=step)).iterations:
                 w = self.w + full.w
-                value, g = self._value(w), self._vector(self.grad(w.copy()), "grad(w)")
+                value, g = self._value(w), self._gradient(w)
         self.w, self.value, self.g = w, value, g
         self.trace.append((norms(g) / self.first, value))
         return True

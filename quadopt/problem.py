@@ -128,8 +128,7 @@ class QuadraticProblem:
         new = (isinstance(old, SparseOperator) and old.with_same_pattern(A)) or as_operator(A)
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
-        if isinstance(old, SparseOperator) and isinstance(new, SparseOperator):
-            new.known = old.known
+        new.follow(old)
         problem = self._of(System(new, self._system.b), self._bounds)
         problem._watch = Watch.over(A, new)
         return problem

@@ -53,7 +53,6 @@ class Watch:
             old, operator = operator, as_operator(self.given)
             if operator.shape != old.shape:
                 raise ValueError(f"A has been resized from {old.shape}. Pose a new problem.")
-            if isinstance(old, SparseOperator) and isinstance(operator, SparseOperator):
-                operator.known = old.known
+            operator.follow(old)
             self.state = mark, operator
         return operator

@@ -139,6 +139,10 @@ class Operator(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}  # factors are large, and multigrid does not pickle
 
+    def follow(self, old: "Operator") -> None:
+        """Take over whatever of `old`'s work does not depend on its values."""
+        return None
+
     def fresh(self) -> Self:
         """Return the same operator with nothing precomputed."""
         return copy(self)

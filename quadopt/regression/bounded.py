@@ -13,7 +13,7 @@ from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.summary import summarise
 from quadopt.regression.predict import linear_map
-from quadopt.regression.prepare import make_design
+from quadopt.regression.prepare import centred, make_design
 from quadopt.regression.routes import solve_one
 from quadopt.solution import Solution
 from quadopt.solvers.bounds.active_set import FaceSolver, minimise_within
@@ -27,7 +27,7 @@ def solve_bounded(
     """Return the solution. The intercept is free, and follows from it."""
     if design.dense and not design.small and design.n > 2 * design.d:
         # One pass, after which no face touches X.
-        summary = summarise(design if design.centre else make_design(design.data, True, True, True))
+        summary = summarise(centred(design))
         design = summary.design(design.centre, design.y.ndim)
 
     def column(j: int | None) -> tuple[LeastSquares, FaceSolver]:

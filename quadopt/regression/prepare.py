@@ -31,12 +31,17 @@ def make_design(data: Data, centre: bool, direct: bool = False, exact: bool = Fa
     return BlockedDesign(data, centre)
 
 
+def centred(design: Design) -> Design:
+    """Return the design to summarise: this one, or its rows with an intercept."""
+    return design if design.centre else make_design(design.data, True, direct=True, exact=True)
+
+
 def penalty_units(design: Design, standardize: bool) -> Any:
     """Return what multiplies each coefficient's penalty: its column's variance, or 1."""
     if not standardize:
         return 1.0
-    centred = design if design.centre else make_design(design.data, True)
-    return standard_units(centred.squares() / design.total, design.squares())
+    about_mean = design if design.centre else make_design(design.data, True)
+    return standard_units(about_mean.squares() / design.total, design.squares())
 
 
 def standard_units(variances: Any, squares: Any) -> Any:

@@ -20,7 +20,7 @@ from quadopt.linalg.least_squares.summary import summarise
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.bounded import solve_bounded
 from quadopt.regression.distributed import Chunks, is_dask
-from quadopt.regression.prepare import make_design, penalty_units, standard_units
+from quadopt.regression.prepare import centred, make_design, penalty_units, standard_units
 from quadopt.regression.routes import solve_ridge
 from quadopt.regression.tally import SELECTION_LIMIT, Accumulated, Tally
 from quadopt.solution import Solution
@@ -149,6 +149,10 @@ class InMemory(Source):
         side = min(design.n, design.d)
         return (design.dense or side <= SPARSE_LIMIT) and memory.fits(64 * side**2)
 
+    def folds_need_cg(self) -> bool:
+        """Say whether X is sparse and too large to decompose."""
+        return not (self.design.dense or self.decomposable())
+
     def square(self, metric: Any) -> tuple[Design, Any, Callable[[Array], Array]]:
         """Return a design no wider than tall with the same fits, its metric, and the way back."""
         design, data = self.design, self.design.data
@@ -172,8 +176,7 @@ class InMemory(Source):
 
     def decompose(self, metric: Any) -> Decomposition:
         design, metric, expand = self.square(metric)
-        centred = design if design.centre else make_design(design.data, True, True, True)
-        spectrum = Spectrum(summarise(centred, SELECTION_LIMIT), design.centre, metric)
+        spectrum = Spectrum(summarise(centred(design), SELECTION_LIMIT), design.centre, metric)
         return Decomposition(spectrum, design, metric, expand)
 
 

@@ -79,7 +79,7 @@ class SparseOperator(Operator):
         matrix = with_values(self.matrix, self.matrix.data.copy())
         matrix.setdiag(self.diagonal() + extra)  # which is stored, so the pattern stays
         other = SparseOperator(matrix)
-        other.known = self.known
+        other.follow(self)
         return other
 
     def step_cost(self, columns: int) -> float:
@@ -95,6 +95,10 @@ class SparseOperator(Operator):
         if self.shape[0] <= DENSE_UP_TO:
             return DenseFactor(self.toarray().T, overwrite=True)
         return self.pattern().factor(self.matrix.data, self.diagonal(), self.terms)
+
+    def follow(self, old: Operator) -> None:
+        if isinstance(old, SparseOperator):
+            self.known = old.known
 
     def fresh(self) -> Self:
         return type(self)(self.matrix)

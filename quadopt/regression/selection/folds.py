@@ -155,7 +155,7 @@ class IterativeFold:
 def make_folds(source: InMemory, splits: list[Split]) -> list[Any]:
     """Prepare each split by the method that X allows."""
     design = source.design
-    if not (design.dense or source.decomposable()):
+    if source.folds_need_cg():
         return [IterativeFold(design.data, split, design.centre, source.units) for split in splits]
     design, metric, _ = source.square(source.positive(source.units))
     return [Fold(*pair, design.centre, metric) for pair in summarised_splits(design.data, splits)]

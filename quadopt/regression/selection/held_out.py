@@ -38,7 +38,7 @@ def fold_predictions(
 ) -> Iterator[tuple[Any, Array]]:
     """Yield each split's test rows, and their predictions, of shape (m, L, k)."""
     design = source.design
-    if not source.decomposable() and not design.dense:
+    if source.folds_need_cg():
         for split in splits:
             yield split[1], IterativeFold(design.data, split, design.centre, 1.0).predictions(lams)
         return
