@@ -9,25 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_real, not_finite, place
+from quadopt.inputs.columns import Columns
 from quadopt.inputs.sparse import as_csr
-from quadopt.types import Array
-
-
-class Columns:
-    """A frame's separate columns, indexed like a 2-D array that is built piece by piece."""
-
-    def __init__(self, columns: list[Array]) -> None:
-        self.columns = columns
-        self.shape = len(columns[0]), len(columns)
-
-    def fill(self, out: Array, rows: slice) -> None:
-        """Write some rows into an F-ordered array."""
-        np.concatenate([column[rows] for column in self.columns], out=out.ravel("F"))
-
-    def __getitem__(self, key: Any) -> Array:
-        rows, which = key if isinstance(key, tuple) else (key, slice(None))
-        chosen = np.arange(self.shape[1])[which].tolist()
-        return np.array([self.columns[j][rows] for j in chosen], dtype=np.float64).T
 
 
 class Table(NamedTuple):

@@ -9,6 +9,8 @@ from scipy.linalg import blas, cython_blas, cython_lapack
 
 from quadopt.types import Array
 
+PRECISION = {True: np.float32, False: np.float64}  # by whether a product is single
+
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -46,11 +48,10 @@ def add_gram(out: Array, block: Array) -> None:
 
 def gram(block: Array) -> Array:
     """Return the lower triangle of blockᵀ·block, F-ordered, with zeros above."""
-    if block.flags.c_contiguous and len(block) > 500 > block.shape[1]:
-        return np.asfortranarray(blas.dsyrk(1.0, block.T).T)  # OpenBLAS is faster this way up
-    if block.flags.c_contiguous:
-        return blas.dsyrk(1.0, block.T, 0.0, None, 0, 1)
-    return blas.dsyrk(1.0, block, 0.0, None, 1, 1)
+    a, flip = (block.T, 0) if block.flags.c_contiguous else (block, 1)
+    if len(block) > 500 and block.shape[1] < (200 if flip else 500):  # OpenBLAS is faster this way
+        return np.asfortranarray(blas.dsyrk(1.0, a, 0.0, None, flip, 0).T)
+    return blas.dsyrk(1.0, a, 0.0, None, flip, 1)
 
 
 def symmetrised(lower: Array) -> Array:
@@ -69,3 +70,16 @@ def matmul(A: Array, B: Array) -> Array:
         return blas.dgemv(1.0, a, B, trans=flip_a)
     b, flip_b = (B.T, 1) if B.flags.c_contiguous else (B, 0)
     return blas.dgemm(1.0, b, a, trans_a=1 - flip_b, trans_b=1 - flip_a).T
+
+
+def readable(X: Any) -> bool:
+    """Say whether BLAS can read an array's blocks where they lie."""
+    return isinstance(X, np.ndarray) and X.dtype == np.float64 and min(X.strides) == 8
+
+
+def block_product(block: Any, v: Array) -> Array:
+    """Multiply on one of our own threads, which SciPy's wrappers would block with the GIL.
+
+    So would `@` when its result is short, but `dot` copies a block that is not contiguous.
+    """
+    return block.dot(v) if type(block) is np.ndarray and block.flags.forc else block @ v

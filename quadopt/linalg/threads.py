@@ -19,9 +19,8 @@ class _Shared:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.users = 0
-        self.limit: Any = None
-        self.workers = 1
+        self.users: set[object] = set()
+        self.limits: list[int] = []  # the caller's, while ours stand in for them
         self.pool = ThreadPoolExecutor(os.cpu_count(), "quadopt")
 
 
@@ -30,8 +29,7 @@ _shared = _Shared()
 
 def _after_fork() -> None:
     global _shared
-    if _shared.users:
-        _shared.limit.restore_original_limits()
+    _set_limits(_shared.limits)
     _shared = _Shared()
 
 
@@ -40,35 +38,49 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_limits(limits: list[int]) -> None:
+    for library, limit in zip(_libraries() if limits else (), limits):
+        library.set_num_threads(limit)
+
+
+def _callers_limits() -> list[int]:
+    with _shared.lock:
+        return _shared.limits or [library.num_threads for library in _libraries()]
 
 
 def workers() -> int:
     """Return the number of threads that the caller allows."""
-    with _shared.lock:
-        if _shared.users:
-            return _shared.workers
-        counts = [library.num_threads for library in _blas().lib_controllers]
-        return min(counts, default=os.cpu_count() or 1)
+    return min(_callers_limits(), default=os.cpu_count() or 1)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread while ours are running."""
-    shared = _shared
-    with shared.lock:
-        if not shared.users:
-            shared.workers = workers()
-            shared.limit = _blas().limit(limits=1)
-        shared.users += 1
+    shared, user = _shared, object()
+
+    def leave() -> None:
+        with shared.lock:
+            shared.users.discard(user)
+            if not shared.users:
+                _set_limits(shared.limits)
+                shared.limits = []
+
     try:
+        with shared.lock:
+            shared.users.add(user)
+            if not shared.limits:
+                shared.limits = _callers_limits()
+                _set_limits([1] * len(shared.limits))
         yield
     finally:
-        with shared.lock:
-            shared.users -= 1
-            if not shared.users:
-                shared.limit.restore_original_limits()
+        try:
+            leave()
+        finally:
+            leave()  # Ctrl-C may have cut the first short
 
 
 def calm_blas(order: int) -> Any:

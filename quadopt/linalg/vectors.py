@@ -1,7 +1,9 @@
 """Column-wise arithmetic that treats shapes (d,) and (d, k) alike."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from math import inf
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import ddot, dnrm2
@@ -37,6 +39,15 @@ def total(values: PerColumn) -> float:
     return values if isinstance(values, float) else float(values.sum())
 
 
+def summed(parts: Iterable[Any]) -> Any:
+    """Add in place, into the first part, so that no further large array is made."""
+    parts = iter(parts)
+    out = next(parts, 0.0)
+    for part in parts:
+        out += part
+    return out
+
+
 def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
     """Return the largest top / bottom, where 0/0 is 0 and NaN is infinite."""
     if isinstance(top, float):
@@ -56,7 +67,7 @@ def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
 
 def power_of_two(values: PerColumn) -> PerColumn:
     """Return a power of two just above each value: a scale that causes no rounding."""
-    return np.ldexp(1.0, np.clip(np.frexp(values)[1], -1020, 1020))
+    return np.ldexp(1.0, np.frexp(values)[1].clip(-1020, 1020))
 
 
 @lru_cache(maxsize=4)

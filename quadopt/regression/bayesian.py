@@ -214,7 +214,7 @@ def bayesian_ridge(
     if hyperprior.shape != (4,):
         raise ValueError(f"hyperprior must be four numbers, but has shape {hyperprior.shape}.")
     check_not_negative(hyperprior, "hyperprior")
-    source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    source = open_source(X, y, sample_weight, fit_intercept, standardize)
     with source.decomposing():
         design, metric = source.design, source.units
         source.check_squarable()

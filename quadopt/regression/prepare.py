@@ -1,7 +1,7 @@
 """From checked data to a design and a penalty."""
 
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +12,24 @@ from quadopt.linalg.least_squares.blocked import BlockedDesign
 from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.primal import single_pays
 from quadopt.linalg.least_squares.sparse import SparseDesign
+from quadopt.linalg.least_squares.wide import WideDesign
 
-SMALL = 2**18  # entries of X; up to here, one centred copy is no larger than a block
+SMALL = 450_000  # entries of X; up to here, one centred copy is quicker than threads on blocks
 
 
-def make_design(data: Data, centre: bool, direct: bool = False, exact: bool = False) -> Design:
-    """Pick the form that suits X. `direct` foresees ZᵀZ; `exact` forbids float32 for it."""
+class Plan(NamedTuple):
+    """What a fit will ask of X, so that the first pass can do some of it."""
+
+    direct: bool = True  # whether it will need X's product with itself
+    exact: bool = False  # whether that must be in float64
+    uniform: bool = True  # whether all columns bear one penalty, as ZZᵀ assumes
+
+
+NO_PLAN, FOR_SUMMARY = Plan(direct=False), Plan(exact=True)
+
+
+def make_design(data: Data, centre: bool, plan: Plan = NO_PLAN) -> Design:
+    """Pick the form that suits X."""
     n, d = data.table.values.shape
     if sparse.issparse(data.table.values):
         return SparseDesign(data, centre)
@@ -26,14 +38,15 @@ def make_design(data: Data, centre: bool, direct: bool = False, exact: bool = Fa
         if not isfinite(design.cross.sum()):
             data.table.check_finite()
         return design
-    if direct and d < n and memory.fits(32 * d * d):
-        return BlockedDesign(data, centre, not exact and single_pays(n, d, data.y[0].size))
-    return BlockedDesign(data, centre)
+    form, (short, long) = BlockedDesign if d < n else WideDesign, sorted((n, d))
+    if plan.direct and (plan.uniform or d < n) and memory.fits(32 * short**2):
+        return form(data, centre, not plan.exact and single_pays(long, short, data.y[0].size))
+    return form(data, centre)
 
 
 def centred(design: Design) -> Design:
     """Return the design to summarise: this one, or its rows with an intercept."""
-    return design if design.centre else make_design(design.data, True, direct=True, exact=True)
+    return design if design.centre else make_design(design.data, True, FOR_SUMMARY)
 
 
 def penalty_units(design: Design, standardize: bool) -> Any:

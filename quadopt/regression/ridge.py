@@ -10,7 +10,7 @@ from quadopt.inputs.regression import as_data, as_penalty
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.problem import QuadraticProblem
 from quadopt.regression.fit import RidgeFit
-from quadopt.regression.prepare import make_design, penalty_units
+from quadopt.regression.prepare import Plan, make_design, penalty_units
 from quadopt.regression.sources import open_source
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.protocol import Solver
@@ -63,10 +63,12 @@ def ridge(
     array([1.])
     """
     chosen = as_solver(solver)
-    direct = chosen is None or chosen.name == "cholesky"
-    source = open_source(
-        X, y, sample_weight, fit_intercept, standardize, direct=direct, exact=lower is not upper
+    plan = Plan(
+        direct=chosen is None or chosen.name == "cholesky",
+        exact=lower is not None or upper is not None,
+        uniform=isinstance(lam, float | int) or np.ndim(lam) != 1,
     )
+    source = open_source(X, y, sample_weight, fit_intercept, standardize, plan)
     return RidgeFit(*source.fit(lam, solver, lower, upper, **keywords))
 
 

@@ -20,7 +20,14 @@ from quadopt.linalg.least_squares.summary import summarise
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.bounded import solve_bounded
 from quadopt.regression.distributed import Chunks, is_dask
-from quadopt.regression.prepare import centred, make_design, penalty_units, standard_units
+from quadopt.regression.prepare import (
+    FOR_SUMMARY,
+    Plan,
+    centred,
+    make_design,
+    penalty_units,
+    standard_units,
+)
 from quadopt.regression.routes import solve_ridge
 from quadopt.regression.tally import SELECTION_LIMIT, Accumulated, Tally
 from quadopt.solution import Solution
@@ -130,12 +137,13 @@ class Source(ABC):
 
 
 class InMemory(Source):
-    """Rows that can be read again. `direct` and `exact` are as for `make_design`."""
+    """Rows that can be read again."""
 
     def __init__(
-        self, data: Data, centre: bool, standardize: bool, direct: bool, exact: bool
+        self, data: Data, centre: bool, standardize: bool, plan: Plan = FOR_SUMMARY
     ) -> None:
-        self.design = design = make_design(data, centre, direct, exact)
+        plan = plan._replace(uniform=False) if standardize else plan
+        self.design = design = make_design(data, centre, plan)
         self.units = penalty_units(design, standardize)
         self.names = data.table.names
         self.setting = Setting(centre, standardize, design.total, data.targets)
@@ -223,9 +231,7 @@ def open_source(
     sample_weight: Any,
     centre: bool,
     standardize: bool,
-    *,
-    direct: bool = True,
-    exact: bool = False,
+    plan: Plan = FOR_SUMMARY,
     order: list[Any] | None = None,
 ) -> Source:
     """Check a regression's arguments, and read the rows once."""
@@ -237,4 +243,4 @@ def open_source(
         if y is not None or sample_weight is not None:
             raise ValueError("An accumulator holds its own y and weights. Pass None for them.")
         return Summarised(X._tally, centre, standardize)
-    return InMemory(as_data(X, y, sample_weight, order), centre, standardize, direct, exact)
+    return InMemory(as_data(X, y, sample_weight, order), centre, standardize, plan)

@@ -98,13 +98,7 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
     """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
     centre, standardize, total, targets = fit._setting
     source = open_source(
-        X,
-        by_target(y, targets, "y"),
-        sample_weight,
-        centre,
-        standardize,
-        exact=True,
-        order=fit.feature_names,
+        X, by_target(y, targets, "y"), sample_weight, centre, standardize, order=fit.feature_names
     )
     named_alike = source.names == fit.feature_names or None in (source.names, fit.feature_names)
     alike = named_alike and source.design.cross.shape == fit.coef.shape

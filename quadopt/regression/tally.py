@@ -10,7 +10,7 @@ from quadopt.inputs.regression import Data
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.summary import WELL_CONDITIONED, Summary, merge, summarise
 from quadopt.linalg.threads import calm_blas
-from quadopt.regression.prepare import make_design
+from quadopt.regression.prepare import FOR_SUMMARY, make_design
 
 # Rows in memory can be read again for the final fit, so their summary may be a little rougher.
 SELECTION_LIMIT = 1e-5
@@ -27,7 +27,7 @@ def summary_of(data: Data, rows: Any, limit: float = SELECTION_LIMIT) -> Summary
         rows, step = np.arange(n)[rows], max(4 * d, 2**21 // d)
         parts = (data.take(rows[start : start + step]) for start in range(0, len(rows), step))
     summaries = (
-        summarise(make_design(part, True, True, True), limit)
+        summarise(make_design(part, True, FOR_SUMMARY._replace(uniform=False)), limit)
         for part in parts
         if len(part.y) and (part.weights is None or part.weights.any())
     )

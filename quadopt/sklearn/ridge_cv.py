@@ -62,7 +62,7 @@ class _RidgeCV(Linear):
         if self.cv is not None and (self.store_cv_results or per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         with np.errstate(all="ignore"):
-            source = InMemory(as_data(X, y, weights), bool(self.fit_intercept), False, True, True)
+            source = InMemory(as_data(X, y, weights), bool(self.fit_intercept), standardize=False)
         design = source.design
         truth = design.y if truth is None else truth
         per_target = per_target and design.y[0].size > 1

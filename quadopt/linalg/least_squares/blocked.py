@@ -1,4 +1,4 @@
-"""A large dense X, read in cache-sized blocks on every core and never copied whole."""
+"""A large, tall, dense X, read in cache-sized blocks on every core and never copied whole."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 from scipy.linalg.blas import dsyr, ssyr
 
 from quadopt.inputs.regression import Data
-from quadopt.linalg.blas import add_gram
-from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign, least_rows, summed
-from quadopt.linalg.threads import over_blocks
-from quadopt.linalg.vectors import scaled
+from quadopt.linalg.blas import PRECISION, add_gram, readable
+from quadopt.linalg.least_squares.design import near_zero
+from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign, least_rows
+from quadopt.linalg.threads import over_blocks, serial_blas
+from quadopt.linalg.vectors import scaled, summed
 from quadopt.types import Array
 
 _SAMPLE = 256  # rows that place the shift within a fraction of the spread
@@ -19,23 +20,22 @@ _SAMPLE = 256  # rows that place the shift within a fraction of the spread
 class BlockedDesign(StreamedDesign):
     """`gram` says whether the first pass should also form ZᵀZ: None, or whether in float32."""
 
-    _squares: Array | None = None
+    _squares: Array
+    _rough = False  # whether `_squares` is from a float32 product
 
     def __init__(self, data: Data, centre: bool, gram: bool | None = None) -> None:
         super().__init__(data, centre)
         self.offset = self.shift = np.zeros(self.d)
-        self.near_zero = not centre  # whether products may take the whole mean implicitly
         if centre:
             rows = np.arange(0, self.n, max(1, self.n // _SAMPLE))[:_SAMPLE]
             rows[0] = self._heaviest()
             self.shift = self._sample_mean(rows, lambda: self.raw(rows[: 2**17 // self.d + 16]))
             self.y_shift = self._sample_mean(rows, lambda: self.y[rows])
         self._scan(gram)
-        assert self._squares is not None
         if np.any(self.total * self.offset**2 > 4 * self._squares):  # the sample misled us
             self.shift = self.shift + self.offset
             self._scan(gram)
-        self.near_zero = bool(np.all(self.total * self.shift**2 <= 32 * self._squares))
+        self.near_zero = near_zero(self.shift, self._squares, self.total)
 
     def _sample_mean(self, rows: Array, read: Callable[[], Array]) -> Any:
         """Average from the first row, so that a constant column's shift is exact."""
@@ -46,34 +46,30 @@ class BlockedDesign(StreamedDesign):
     def _read(
         self, work: Callable[[Blocks], Any], shifted: bool, least: int = 1, most: int | None = None
     ) -> list[Any]:
-        """Hand each thread its rows of X, or of X − shift, as contiguous float64 blocks."""
+        """Hand each thread float64 blocks of its rows: of X, or contiguous ones of X − shift."""
         X, d = self.X, self.d
-        by_row = isinstance(X, np.ndarray) and abs(X.strides[0]) >= abs(X.strides[1])
-        if not by_row:  # each column must come in a long run
-            least = max(least, min(1024 if isinstance(X, np.ndarray) else 4096, self.n // 30))
+        is_array = isinstance(X, np.ndarray)
+        by_row = is_array and abs(X.strides[0]) >= abs(X.strides[1])
+        ready = readable(X) and not (shifted and (self.centre or not X.flags.c_contiguous))
+        if is_array and not by_row:  # each column must come in a long run
+            least = max(least, 1024 if ready else min(1024, self.n // 30))
         step = max(least, min(2**18, max(2**16, self.n * d // 64)) // d)
         shift = self.shift if shifted and self.centre else None
-        ready = shift is None and by_row and X.dtype == np.float64 and X.flags.c_contiguous
         if shift is not None and by_row and d < 200:  # NumPy broadcasts slowly along short rows
             shift = np.tile(shift, (step, 1))
 
         def read(slices: Iterator[slice]) -> Blocks:
-            buffer = np.empty(0 if ready else step * d)
+            buffer = np.empty(step * d if is_array and not ready else 0)
             for rows in slices:
-                if ready:
-                    yield rows, X[rows]
-                    continue
-                count = rows.stop - rows.start
-                out = buffer[: count * d].reshape((count, d), order="C" if by_row else "F")
-                offset = shift if shift is None or shift.ndim == 1 else shift[:count]
-                if not isinstance(X, np.ndarray):
-                    X.fill(out, rows)
-                elif offset is not None and X.dtype == np.float64:
-                    yield rows, np.subtract(X[rows], offset, out=out)
-                    continue
-                else:
-                    np.copyto(out, X[rows], casting="same_kind")
-                yield rows, out if offset is None else np.subtract(out, offset, out=out)
+                out = block = X[rows]
+                if len(buffer):
+                    out = buffer[: block.size].reshape(block.shape, order="C" if by_row else "F")
+                    if shift is None or block.dtype != np.float64:
+                        np.copyto(out, block, casting="same_kind")
+                        block = out
+                if shift is not None:
+                    np.subtract(block, shift if shift.ndim == 1 else shift[: len(out)], out=out)
+                yield rows, out
 
         return over_blocks(lambda slices: work(read(slices)), self.n, step, most)
 
@@ -84,7 +80,7 @@ class BlockedDesign(StreamedDesign):
 
         def work(blocks: Blocks) -> tuple[Any, ...]:
             sums, y_sum, cross, squares = np.zeros(d), 0.0, 0.0, np.zeros(d)
-            lower = np.zeros((d, d) if single is not None else 0, _DTYPE[bool(single)], order)
+            lower = np.zeros((d, d) if single is not None else 0, PRECISION[bool(single)], order)
             ones = None
             for rows, block in blocks:
                 ones = np.ones(len(block)) if ones is None else ones[: len(block)]
@@ -112,7 +108,9 @@ class BlockedDesign(StreamedDesign):
             squares -= sums * self.offset
         self.cross = cross
         if single is not None:
-            lower = (ssyr if single else dsyr)(-self.total, self.offset, 1, a=lower, overwrite_a=1)
+            with serial_blas():  # or its threads would spin against the next pass
+                syr = ssyr if single else dsyr
+                lower = syr(-self.total, self.offset, 1, a=lower, overwrite_a=1)
             self.grams[single], squares = lower, lower.diagonal().astype(np.float64)
         self._squares = np.maximum(squares, 0)
         self._rough = bool(single)
@@ -123,7 +121,6 @@ class BlockedDesign(StreamedDesign):
     def squares(self) -> Array:
         if self._rough:
             self._scan(None)
-        assert self._squares is not None
         return self._squares
 
     def _gram(self, single: bool) -> Array:
@@ -132,25 +129,3 @@ class BlockedDesign(StreamedDesign):
 
     def _implicit(self) -> Array:
         return self.shift + self.offset if self.near_zero else self.offset
-
-    def row_gram(self, scale: Array, single: bool) -> Array:
-        n, step = self.n, max(768 if self.n > 1000 else 256, 2**17 // self.n)
-        plain = self.weights is None and bool(np.all(scale == 1))
-
-        def work(slices: Iterator[slice]) -> Array:
-            lower, buffer = np.zeros((n, n), _DTYPE[single], "F"), None
-            for columns in slices:
-                raw = self.raw(columns=columns)
-                if buffer is None or buffer.shape != raw.shape:
-                    buffer = np.empty_like(raw, lower.dtype if plain else np.float64)
-                panel = np.subtract(raw, self.shift[columns], out=buffer, casting="same_kind")
-                if not plain:
-                    panel *= scale[columns]
-                    panel = self.weighted(panel).astype(lower.dtype, copy=False)
-                add_gram(lower, panel.T)
-            return lower
-
-        return summed(over_blocks(work, self.d, step, max(2, self.d // (10 * n))))
-
-
-_DTYPE = {True: np.float32, False: np.float64}

@@ -47,11 +47,11 @@ class Design(ABC):
         self.n, self.d = self.X.shape
         self.total = float(self.n if self.weights is None else self.weights.sum())
         self.grams: dict[bool, Array] = {}
-        self.row_grams: list[tuple[Array, Array]] = []
+        self.row_grams: list[tuple[Array, Array]] = []  # the latest, after its scale²
 
-    @abstractmethod
     def normal(self, w: Array, fit: bool) -> Array:
-        """Return Zᵀ(T − Zw) if `fit`, and otherwise −ZᵀZw, in one pass."""
+        """Return Zᵀ(T − Zw) if `fit`, and otherwise −ZᵀZw."""
+        return self.transposed(self.targets() - self.times(w) if fit else -self.times(w))
 
     @abstractmethod
     def times(self, w: Array) -> Array:
@@ -65,15 +65,23 @@ class Design(ABC):
     def squares(self) -> Array:
         """Return the diagonal of ZᵀZ."""
 
-    @abstractmethod
-    def _gram(self, single: bool) -> Array: ...
+    def _gram(self, single: bool) -> Array:
+        return gram(self._whole())
 
-    @abstractmethod
     def row_gram(self, scale: Array, single: bool) -> Array:
         """Return the lower triangle of Z·diag(scale²)·Zᵀ, F-ordered.
 
         The offset may be left in Z, since the dual projects the intercept out anyway.
         """
+        return gram((self._whole() if np.all(scale == 1) else self._whole() * scale).T)
+
+    def _whole(self) -> Array:
+        return self.part()
+
+    def round_trip(self, v: Array, scale: Array) -> tuple[Array, Array]:
+        """Return w = scale·Zᵀv, and Zw."""
+        w = scaled(scale, self.transposed(v))
+        return w, self.times(w)
 
     def row_squares(self, scale: Array) -> Array:
         """Return the diagonal of `row_gram`."""
@@ -136,7 +144,7 @@ class Design(ABC):
         """Return the intercept that goes with w."""
         if not self.centre:
             return np.zeros(w.shape[1]) if w.ndim == 2 else 0.0
-        return (self.y_shift - self.shift.dot(w)) + (self.y_offset - self.offset.dot(w))
+        return (self.y_shift - matmul(self.shift, w)) + (self.y_offset - matmul(self.offset, w))
 
     def select(self, targets: Any) -> Self:
         """Return the design for some of the targets, sharing the work done on X."""
@@ -146,8 +154,18 @@ class Design(ABC):
         twin.y_shift, twin.y_offset = _pick(self.y_shift, targets), _pick(self.y_offset, targets)
         return twin
 
+    def _centre_targets(self) -> None:
+        if self.centre:
+            self.y_shift = self.y[self._heaviest()]
+            self.y_offset = np.average(self.y - self.y_shift, axis=0, weights=self.weights)
+
     def _heaviest(self) -> int:
         return 0 if self.weights is None else int(self.weights.argmax())
+
+
+def near_zero(shift: Array, squares: Array, total: float) -> bool:
+    """Say whether the means are so small that products may take them into account implicitly."""
+    return bool(np.all(total * shift**2 <= 32 * squares))
 
 
 def _pick(values: Any, index: Any) -> Any:
@@ -160,6 +178,7 @@ class SmallDesign(Design):
     small = True
     Z: Array
     T: Array
+    _squares: Array | None = None
 
     def __init__(self, data: Data, centre: bool) -> None:
         Design.__init__(self, data, centre)
@@ -194,13 +213,12 @@ class SmallDesign(Design):
         return matmul(self.Z.T, v)
 
     def squares(self) -> Array:
-        return np.einsum("ij,ij->j", self.Z, self.Z)
+        if self._squares is None:
+            self._squares = np.einsum("ij,ij->j", self.Z, self.Z)
+        return self._squares
 
-    def _gram(self, single: bool) -> Array:
-        return gram(self.Z)
-
-    def row_gram(self, scale: Array, single: bool) -> Array:
-        return gram((self.Z * scale).T)
+    def _whole(self) -> Array:
+        return self.Z
 
     def select(self, targets: Any) -> Self:
         twin = super().select(targets)

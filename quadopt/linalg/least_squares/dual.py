@@ -51,12 +51,14 @@ class DualOperator(ProductOperator):
         """Return the penalised coefficients that α stands for."""
         return scaled(self.inverse, self.design.transposed(self.project(alpha)))
 
-    def through(self, alpha: Array, fitted: Array) -> Array:
-        """Return A·α, given Z·lift(α)."""
-        return self.project(fitted) + self.typical * (alpha - self.project(alpha)) + self.mu * alpha
+    def through(self, alpha: Array) -> tuple[Array, Array, Array]:
+        """Return lift(α), Z·lift(α) and A·α, from one pass."""
+        away = self.project(alpha)
+        coef, fitted = self.design.round_trip(away, self.inverse)
+        return coef, fitted, self.project(fitted) + self.typical * (alpha - away) + self.mu * alpha
 
     def __matmul__(self, x: Array) -> Array:
-        return self.through(x, self.design.times(self.lift(x)))
+        return self.through(x)[2]
 
     @cached_property
     def _diagonal(self) -> Array:
@@ -68,19 +70,19 @@ class DualOperator(ProductOperator):
         return self._diagonal
 
     def _product(self, single: bool) -> Array:
-        """Return Z P⁻¹Zᵀ as a new array. A float64 one is kept for the next penalty."""
-        design, kept = self.design, self.design.row_grams
-        if single:
-            return design.row_gram(np.sqrt(self.inverse), True)
+        """Return Z P⁻¹Zᵀ as a new array. It is kept for the next penalty."""
+        kept = self.design.row_grams
         for inverse, lower in kept[:]:
-            if np.array_equal(inverse, self.inverse):
+            if (single or lower.dtype == np.float64) and np.array_equal(inverse, self.inverse):
                 return lower.copy("F")
-        lower = design.row_gram(np.sqrt(self.inverse), False)
+        kept.clear()
+        lower = self.design.row_gram(np.sqrt(self.inverse), single)
         kept[:] = [(self.inverse, lower)]
         return lower.copy("F")
 
     def single_pays(self, columns: int) -> bool:
-        return not self.design.row_grams and super().single_pays(columns)
+        known = any(lower.dtype == np.float64 for _, lower in self.design.row_grams)
+        return not known and super().single_pays(columns)
 
     def lower(self, single: bool) -> Array:
         lower, Q = self._product(single), self.Q
@@ -106,15 +108,17 @@ class DualLeastSquares(System):
         super().__init__(A, A.project(self.targets))
         self.units = units
         self.primal_diagonal = design.squares() + penalty
-        self._lifted: tuple[Array, Array] | None = None
+        self._lifted: tuple[Array, Array, Array | None] | None = None  # α, w and perhaps Zw
 
     def _lift(self, alpha: Array) -> Array:
         if self._lifted is None or self._lifted[0] is not alpha:
-            self._lifted = alpha, self.A.lift(alpha)
+            self._lifted = alpha, self.A.lift(alpha), None
         return self._lifted[1]
 
     def residual(self, w: Array) -> Array:
-        return self.b - self.A.through(w, self.A.design.times(self._lift(w)))
+        coef, fitted, product = self.A.through(w)
+        self._lifted = w, coef, fitted
+        return self.b - product
 
     def start(self, coef: Array) -> Array:
         """Turn primal coefficients into a warm start that is no worse than zero."""
@@ -131,16 +135,21 @@ class DualLeastSquares(System):
 
     def reported(self, w: Array, r: Array) -> tuple[float, float]:
         design, coef = self.A.design, self.answer(w)
-        r = design.normal(coef, True) - scaled(self.A.penalty, coef)
+        fitted = self._lifted[2] if self._lifted and not len(self.A.free) else None
+        fitted = design.times(coef) if fitted is None else fitted
+        r = design.transposed(self.targets - fitted) - scaled(self.A.penalty, coef)
         objective = -0.5 * total(dots(coef, design.cross + r))
         return worst_ratio(norms(r), norms(design.cross)), objective
 
     def estimated_error(self, w: Array, r: Array, factor: Factor) -> float:
         step = factor.correction(r)
         # The error in the fit's own energy costs no pass over X, and settles the early steps.
-        energy = sqrt(worst_ratio(abs(dots(step, r)), abs(dots(w, self.b))))
-        if 3e-9 < energy < inf:  # which is above every floor
+        squared = abs(dots(step, r))
+        energy = sqrt(worst_ratio(squared, abs(dots(w, self.b))))
+        if (3e-9 if factor.exact else 3e-12) < energy < inf:  # above any floor it may have
             return energy
+        if (bound := self._within(np.sqrt(squared), w)) < 2e-12:  # below every floor
+            return bound
         change = self.A.lift(step)
         return relative_size(change, self._lift(w), np.sqrt(self.primal_diagonal))
 
@@ -153,10 +162,12 @@ class DualLeastSquares(System):
         return relative_size(rounding, coef, scale) + fitted_rounding(coef, scale, len(alpha))
 
     def error_bound(self, w: Array, r: Array) -> float:
-        if not self.A.mu:
-            return inf
-        kept = self.A.inverse > 0
-        reach = norms(r) / (2 * sqrt(self.A.mu))  # σ / (σ² + μ) ≤ 1 / (2√μ)
+        mu = self.A.mu  # σ / (σ² + μ) ≤ 1 / (2√μ)
+        return self._within(norms(r) / (2 * sqrt(mu)), w) if mu else inf
+
+    def _within(self, reach: Any, w: Array) -> float:
+        """Bound the coefficients' relative error, given that ‖P^½ error‖ ≤ reach."""
+        kept: Any = self.A.inverse > 0 if len(self.A.free) else slice(None)
         metric = 1 / self.A.inverse[kept]
         return bounded_error(reach, self._lift(w)[kept], metric, self.primal_diagonal[kept])
 

@@ -24,7 +24,7 @@ from quadopt.types import EPS, Array
 
 def single_pays(long: int, short: int, targets: int) -> bool:
     """Say whether a float32 product saves more than the two extra passes over X that it needs."""
-    return short >= max(160, 24 * targets) and long * short**2 >= 2e9
+    return short >= max(240, 24 * targets) and long * short**2 >= 2e9
 
 
 class ProductOperator(Operator):
@@ -76,7 +76,7 @@ class ProductOperator(Operator):
     def fresh(self) -> Self:
         twin = super().fresh()
         twin.design = copy(self.design)
-        twin.design.grams = {}
+        twin.design.grams, twin.design.row_grams = {}, []
         return twin
 
 

@@ -36,9 +36,7 @@ class SparseDesign(StreamedDesign):
         if len(steep):
             self._shift(steep)
             self._measure(s)
-        if centre:
-            self.y_shift = self.y[self._heaviest()]
-            self.y_offset = np.einsum("i,i...", s, self.y - self.y_shift) / self.total
+        self._centre_targets()
         self.parts = self._cut(self.shifted)
         self.cross = self.transposed(self.targets())
 

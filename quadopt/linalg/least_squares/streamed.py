@@ -1,7 +1,4 @@
-"""Products with Z as threaded passes over blocks of X, dense or sparse.
-
-They are written with `dot`, since `@` keeps the GIL when its result is short.
-"""
+"""Products with Z as threaded passes over blocks of X, dense or sparse."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -9,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from quadopt.linalg.blas import block_product, matmul
 from quadopt.linalg.least_squares.design import Design
-from quadopt.linalg.vectors import scaled
+from quadopt.linalg.vectors import scaled, summed
 from quadopt.types import Array
 
 Blocks = Iterator[tuple[slice, Any]]
@@ -29,17 +27,17 @@ class StreamedDesign(Design):
 
     def normal(self, w: Array, fit: bool) -> Array:
         mean = self._implicit()
-        constant = np.einsum("i,i...", mean, w) - (self.y_offset if fit else 0.0)
+        constant = matmul(mean, w) - (self.y_offset if fit else 0.0)
 
         def work(blocks: Blocks) -> tuple[Any, Any]:
-            out, sums = 0.0, 0.0
+            out, sums = np.zeros(w.shape), 0.0
             for rows, block in blocks:
-                t = constant - block.dot(w)
+                t = constant - block_product(block, w)
                 if fit:
                     t += self.y[rows] - self.y_shift
                 if self.weights is not None:
                     t = scaled(self.weights[rows], t)
-                out += block.T.dot(t)
+                out += block_product(block.T, t)
                 sums += t.sum(axis=0)
             return out, sums
 
@@ -51,16 +49,16 @@ class StreamedDesign(Design):
 
         def work(blocks: Blocks) -> None:
             for rows, block in blocks:
-                out[rows] = block.dot(w)
+                out[rows] = block_product(block, w)
 
         self._over(work, least_rows(w))
-        out -= np.einsum("i,i...", self._implicit(), w)
+        out -= matmul(self._implicit(), w)
         return self.weighted(out)
 
     def transposed(self, v: Array) -> Array:
         v = self.weighted(v)
         parts = self._over(
-            lambda blocks: summed(block.T.dot(v[rows]) for rows, block in blocks),
+            lambda blocks: summed(block_product(block.T, v[rows]) for rows, block in blocks),
             least_rows(v),
         )
         return summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
@@ -69,12 +67,3 @@ class StreamedDesign(Design):
 def least_rows(vectors: Array) -> int:
     """Blocks must be deep enough for products with many columns to run at full speed."""
     return min(4 * vectors[0].size, 256)
-
-
-def summed(parts: Any) -> Any:
-    """Add in place, so that no further d × d matrix is made."""
-    parts = iter(parts)
-    out = next(parts, 0.0)
-    for part in parts:
-        out += part
-    return out

@@ -21,6 +21,7 @@ from quadopt.problem import QuadraticProblem
 from quadopt.regression.kernel.functions import NamedKernel, as_kernel
 from quadopt.regression.kernel.system import KernelSystem
 from quadopt.regression.predict import features, linear_map
+from quadopt.regression.prepare import Plan
 from quadopt.regression.routes import per_target
 from quadopt.regression.sources import InMemory
 from quadopt.solution import Solution
@@ -206,7 +207,7 @@ def _by_ridge(
     data: Data, weights: Array, lam: Any, centre: bool, solver: Any, controls: Controls
 ) -> KernelFit:
     """Fit the linear kernel on tall X as plain ridge, which does not square its condition."""
-    source, callback = InMemory(data, centre, False, True, False), controls.callback
+    source, callback = InMemory(data, centre, False, Plan()), controls.callback
 
     def dual(coef: Array) -> Array:
         fitted = linear_map(data.table, coef, source.intercept(coef))

@@ -108,7 +108,7 @@ def ridge_cv(
         chunks = Chunks(X, y, sample_weight)
         source, folds = _on_dask(chunks, cv, groups, bool(fit_intercept), bool(standardize))
     else:
-        source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+        source = open_source(X, y, sample_weight, fit_intercept, standardize)
         if not isinstance(source, InMemory):
             raise TypeError("An accumulator has no rows to hold out. Use bayesian_ridge on it.")
     per_target = per_target and source.design.y.ndim == 2

@@ -98,7 +98,7 @@ def ridge_path(
     RidgePath
     """
     grid = None if lams is None else as_grid(lams)
-    source = open_source(X, y, sample_weight, fit_intercept, standardize, exact=True)
+    source = open_source(X, y, sample_weight, fit_intercept, standardize)
     with source.decomposing():
         spectrum, _, _, expand = source.decompose(source.positive(source.units))
     grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
