@@ -117,8 +117,8 @@ class _Judge:
             return
         self.reference, self.scale = solution.w, A.scale()
         self.description = f"{solution.solver}, at residual {solution.residual:.1e}"
-        if False in A.cache:
-            self.allowed = max(self.allowed, 10 * EPS / A.factor().least_eigenvalue())
+        if A.exact_factor:
+            self.allowed = max(self.allowed, 10 * EPS / A.exact_factor.least_eigenvalue())
 
     def error(self, w: Array) -> float:
         if self.reference is None:

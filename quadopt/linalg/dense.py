@@ -1,15 +1,19 @@
 """Dense Cholesky factors, in float64 and float32."""
 
+from collections.abc import Callable
 from math import sqrt
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from quadopt.errors import not_positive_definite
+from quadopt.linalg.blas import matmul
 from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
-from quadopt.linalg.vectors import norms, power_of_two, scaled
+from quadopt.linalg.vectors import norms, power_of_two, scaled, worst_ratio
 from quadopt.types import EPS, Array
 
 EPS32 = 2.0**-23
+_SOUND_PIVOT = 1e-3  # the share of a column's squared length that float32 resolves well
 
 
 class DenseFactor(Factor):
@@ -25,10 +29,7 @@ class DenseFactor(Factor):
         self._check_rank(4 * EPS * sqrt(len(lower) + terms))
 
     def solve(self, b: Array) -> Array:
-        if b.ndim == 1:  # dpotrs treats a vector as a matrix, at several times the cost
-            x = blas.dtrsv(self.lower, b, 1, 0, 1)
-            return blas.dtrsv(self.lower, x, 1, 0, 1, 1, 0, 1)
-        return lapack.dpotrs(self.lower, b, 1)[0]
+        return cholesky_solve(self.lower, b)
 
 
 class SingleFactor(Factor):
@@ -40,20 +41,13 @@ class SingleFactor(Factor):
     exact = False
 
     def __init__(self, lower: Array, terms: int = 0) -> None:
-        order = len(lower)
-        self.scale = root_diagonal(lower.diagonal().astype(np.float64))
+        self.scale, single = _equilibrated(lower)
         self.inverse = 1 / self.scale
-        single = np.empty((order, order), np.float32, "F")
-        with np.errstate(all="ignore"):
-            for start in range(0, order, 32):
-                part = np.s_[start:, start : start + 32]
-                panel = lower[part] * self.inverse[start:, None]
-                np.multiply(panel, self.inverse[part[1]], out=single[part], casting="same_kind")
         self.lower, failed = lapack.spotrf(single, 1, 0, 1)
         if failed:
             raise bad_pivot(failed - 1)
         self._check_rank(EPS32 * (16 + 2 * sqrt(terms)))
-        self.contraction = EPS32 * sqrt(order + terms) / 4 / self.smallest
+        self.contraction = _rounding(lower, terms) / self.smallest
 
     def solve(self, b: Array) -> Array:
         b = scaled(self.inverse, b)
@@ -64,3 +58,67 @@ class SingleFactor(Factor):
         else:
             x = lapack.spotrs(self.lower, x, 1)[0]
         return scaled(self.inverse, x) * unit
+
+
+class MendedFactor(Factor):
+    """As `SingleFactor`, where a few columns nearly depend on the others.
+
+    Pivoting leaves those columns to the last. What is new in them, which float32 has lost, is
+    measured again by one call of `times`, the float64 product with the matrix.
+    """
+
+    exact = False
+
+    def __init__(self, lower: Array, terms: int, times: Callable[[Array], Array]) -> None:
+        order = len(lower)
+        self.scale, single = _equilibrated(lower)
+        packed, pivots, rank, _ = lapack.spstrf(single, _SOUND_PIVOT, 1, 1)
+        if not 0 < order - rank <= order // 16:
+            raise not_positive_definite("float32 has lost too many of its directions")
+        self.order, L = pivots - 1, packed.astype(np.float64, order="F")
+        sound, scale = np.asfortranarray(L[:rank, :rank]), self.scale[self.order, None]
+        self.contraction = worst_ratio(_rounding(lower, terms), lapack.dpocon(sound, 1.0, "L")[0])
+        if not self.contraction < 0.05:
+            raise not_positive_definite("float32 has lost too many of its directions")
+        explained = L[rank:, :rank].T
+        # Each weak column, less its best fit by the sound ones.
+        novel = np.vstack([-blas.dtrsm(1.0, sound, explained, 0, 1, 1), np.eye(order - rank)])
+        product = times((novel / scale)[np.argsort(self.order)])[self.order] / scale
+        missed = blas.dtrsm(1.0, sound, product[:rank], 0, 1)
+        rest = matmul(novel.T, product) - matmul(missed.T, missed)
+        L[rank:, :rank] += missed.T
+        L[rank:, rank:], failed = lapack.dpotrf(rest, 1)
+        if failed:
+            raise bad_pivot(self.order[rank + failed - 1])
+        self.lower = L
+        # `missed` is as rough as the sound block, and `rest` must stand clear of that.
+        doubt = 10 * self.contraction * float(np.square(missed).sum())
+        self._check_rank(4 * EPS * sqrt(order + terms) + doubt)
+
+    def solve(self, b: Array) -> Array:
+        x = np.empty(b.shape)
+        x[self.order] = cholesky_solve(self.lower, scaled(1 / self.scale, b)[self.order])
+        return scaled(1 / self.scale, x)
+
+
+def cholesky_solve(lower: Array, b: Array) -> Array:
+    """Return (LLᵀ)⁻¹b."""
+    if b.ndim == 1:  # dpotrs treats a vector as a matrix, at several times the cost
+        return blas.dtrsv(lower, blas.dtrsv(lower, b, 1, 0, 1), 1, 0, 1, 1, 0, 1)
+    return lapack.dpotrs(lower, b, 1)[0]
+
+
+def _equilibrated(lower: Array) -> tuple[Array, Array]:
+    """Return √Aᵢᵢ, and the lower triangle scaled to a unit diagonal, in float32."""
+    order, scale = len(lower), root_diagonal(lower.diagonal().astype(np.float64))
+    single, inverse = np.empty((order, order), np.float32, "F"), 1 / scale
+    with np.errstate(all="ignore"):
+        for start in range(0, order, 32):
+            part = np.s_[start:, start : start + 32]
+            panel = lower[part] * inverse[start:, None]
+            np.multiply(panel, inverse[part[1]], out=single[part], casting="same_kind")
+    return scale, single
+
+
+def _rounding(lower: Array, terms: int) -> float:
+    return EPS32 * sqrt(len(lower) + terms) / 4

@@ -1,6 +1,7 @@
 """What every Cholesky factor shares."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas
@@ -53,11 +54,16 @@ class Factor(ABC):
                 x = y / length
         return value
 
+    @cached_property
+    def smallest_refined(self) -> float:
+        """`smallest`, after further steps."""
+        return self.least_eigenvalue()
+
     def _check_rank(self, noise: float) -> None:
         """Refuse A if an eigenvalue is lost in `noise`: positive pivots alone do not show that."""
         self.smallest = self.least_eigenvalue(1)
         if noise < self.smallest < 1000 * noise:  # one step settles all but close calls
-            self.smallest = self.least_eigenvalue()
+            self.smallest = self.smallest_refined
         if not self.smallest > noise:
             raise not_positive_definite("it is singular to working precision")
 

@@ -102,10 +102,16 @@ class Operator(ABC):
 
     def factor(self, single: bool = False) -> Factor:
         """Return the Cholesky factor, made once."""
-        factor = self.cache.get(single)
+        key = "rough" if single else "exact"
+        factor = self.cache.get(key)
         if factor is None:
-            factor = self.cache[single] = self._factorise(single)
+            factor = self.cache[key] = self._factorise(single)
         return factor
+
+    @property
+    def exact_factor(self) -> Factor | None:
+        """The float64 factor, if it has been made."""
+        return self.cache.get("exact")
 
     def _factorise(self, single: bool) -> Factor:
         self._require_dense(2)

@@ -24,8 +24,9 @@ def norms(v: Array) -> PerColumn:
     if v.ndim == 1:
         return dnrm2(v)
     lengths = np.sqrt(dots(v, v))
-    for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)) if len(v) else ():
-        lengths[j] = dnrm2(v[:, j])
+    if v.size and not 1e-140 < lengths[lengths.argmin()] <= lengths[lengths.argmax()] < 1e140:
+        for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):
+            lengths[j] = dnrm2(v[:, j])
     return lengths
 
 
@@ -67,7 +68,7 @@ def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
 
 def power_of_two(values: PerColumn) -> PerColumn:
     """Return a power of two just above each value: a scale that causes no rounding."""
-    return np.ldexp(1.0, np.frexp(values)[1].clip(-1020, 1020))
+    return np.ldexp(1.0, np.minimum(np.maximum(np.frexp(values)[1], -1020), 1020))
 
 
 @lru_cache(maxsize=4)

@@ -15,13 +15,16 @@ from quadopt.linalg.least_squares.dual import DualLeastSquares
 from quadopt.linalg.least_squares.per_target import PerTargetOperator
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
-from quadopt.linalg.vectors import norms
+from quadopt.linalg.vectors import norms, scaled
 from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.descent import STALLED
+from quadopt.solvers.driver import minimise
 from quadopt.solvers.preconditioners import is_callers
+from quadopt.solvers.stopping import DIRECT_FLOOR, ITERATIVE_FLOOR
+from quadopt.types import EPS
 
 
 def solve_ridge(
@@ -30,14 +33,13 @@ def solve_ridge(
     """Return the solution and the intercept for any shape of `lam`."""
     if isinstance(lam, float) or lam.ndim == 1:
         return solve_one(design, lam * units, units, solver, controls)
-    # An eigendecomposition costs about as much as a dozen factors with their passes over X.
     plain = solver == "auto" and controls is DEFAULTS and design.dense and design.d < design.n
-    if plain and len(np.unique(lam)) > 12:
+    if plain and lam.all() and _decomposition_pays(design, len(np.unique(lam))):
         system = LeastSquares(design, 0.0, True)
         system.A = PerTargetOperator(design, lam[0], units)
         with suppress(NotPositiveDefiniteError):
             solution = QuadraticProblem._of(system)._minimise(Cholesky("double"), controls)
-            if solution.converged:
+            if solution.converged and not _hides_error(system, solution, design, DIRECT_FLOOR):
                 solution.solver, solution.reason = "spectral", "one decomposition serves every lam"
                 return solution, design.intercept(solution.w)
 
@@ -46,6 +48,11 @@ def solve_ridge(
         return solve_one(own, value * units, units, solver, controls)
 
     return per_target(solve, lam, design.cross.shape, controls)
+
+
+def _decomposition_pays(design: Design, penalties: int) -> bool:
+    """It costs about 24 factors. Without it, each penalty costs a factor and a pass over X."""
+    return penalties > 3 and penalties * (1 + 75 * design.n / design.d**2) > 24
 
 
 def per_target(
@@ -81,7 +88,9 @@ def solve_one(
     if is_callers(getattr(solver, "preconditioner", None)):
         dual = False  # it approximates the primal's inverse
     if free == d and solver == "auto" and design.small:
-        why = "a small unpenalised problem gets QR, which makes every coefficient accurate"
+        if d < n and controls is DEFAULTS and (solution := _to_twelve_digits(design)):
+            return solution, design.intercept(solution.w)
+        why = "a small unpenalised problem gets QR where that makes every coefficient accurate"
     elif design.dense and d > 4 * n and n <= 2 * free < 2 * d:
         why = "X is wide with too many unpenalised columns for the dual, so QR was used"
     elif _underflows(design):
@@ -95,6 +104,29 @@ def solve_one(
         except NotPositiveDefiniteError:
             why = "the normal equations are singular to working precision, so QR was used"
     return _by_qr(design, penalty, units, controls, why, start)
+
+
+def _to_twelve_digits(design: Design) -> Solution | None:
+    """Return Cholesky's unpenalised fit if each coefficient and the intercept has 12 digits."""
+    system = LeastSquares(design, 0.0, True)
+    try:
+        factor = system.A.factor()
+    except NotPositiveDefiniteError:
+        return None
+    if factor.smallest < 1e-4 or _underflows(design):
+        return None
+    solution = minimise(system, "auto", DEFAULTS)
+    w = solution.w + factor.solve(system.residual(solution.w))
+    r = system.residual(w)
+    # The next correction samples the rounding. It may miss that of the fitted values.
+    fitted = norms(scaled(factor.scale, w)) + design.target_size
+    error = abs(factor.solve(r)) + np.multiply.outer(EPS / factor.scale, fitted / design.n**0.5)
+    means = abs(np.broadcast_to(design.shift + design.offset, design.d))
+    level_error = means.dot(error + EPS * abs(w))
+    if np.all(error < 2e-13 * abs(w)) and np.all(level_error <= 2e-13 * abs(design.intercept(w))):
+        solution.w, (solution.residual, solution.objective) = w, system.reported(w, r)
+        return solution if solution.converged else None
+    return None
 
 
 def _underflows(design: Design) -> bool:
@@ -125,12 +157,21 @@ def _by_normal_equations(
     if dual:
         solution.reason += "; X is wide, so the dual was solved"
     # Empty columns have no scale to speak of, and an iterative solver may leave them be.
-    floor = 1e-11 if solution.solver == "cholesky" else 1e-8 if dual or np.all(penalty) else np.inf
-    if design.n * design.d <= 10_000:  # QR costs next to nothing, so take it sooner
-        floor /= 10
-    if solution.converged and controls.tol is None and system.unseen_error(solution.w) > floor:
+    floor = DIRECT_FLOOR
+    if solution.solver != "cholesky":
+        floor = ITERATIVE_FLOOR if dual or np.all(penalty) else np.inf
+    if (
+        solution.converged
+        and controls.tol is None
+        and _hides_error(system, solution, design, floor)
+    ):
         solution.converged, solution.reason = False, STALLED
     return solution
+
+
+def _hides_error(system: Any, solution: Solution, design: Design, floor: float) -> bool:
+    cheap = design.n * design.d <= 10_000  # QR costs next to nothing, so take it sooner
+    return system.unseen_error(solution.w) > (floor / 10 if cheap else floor)
 
 
 def _by_qr(

@@ -102,11 +102,12 @@ class Source(ABC):
             design.cross.shape,
             names,
         )
-        if bounds is None:
-            solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
-        else:
-            solution = solve_bounded(design, lam, self.units, bounds, solver, controls)
-            intercept = design.intercept(solution.w)
+        with self._calm():
+            if bounds is None:
+                solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
+            else:
+                solution = solve_bounded(design, lam, self.units, bounds, solver, controls)
+                intercept = design.intercept(solution.w)
         intercept = self._finish(solution, lam, intercept)
         return checked(solution, controls).w, intercept, lam, names, solution, self.setting
 
@@ -117,12 +118,15 @@ class Source(ABC):
         squares = self.design.squares()
         return np.where(metric > 0, metric, np.where(squares > 0, 1e-30 * squares, 1.0))
 
+    def _calm(self) -> Any:
+        """Keep idle BLAS threads from spinning against our own passes over X."""
+        design = self.design
+        return calm_blas(0 if design.small or design.y[0].size > 100 else min(design.n, design.d))
+
     @contextmanager
     def decomposing(self) -> Iterator[None]:
-        """Silence overflow, which results show, and keep idle BLAS threads off our own passes."""
-        design = self.design
-        order = 0 if design.small or design.y[0].size > 32 else min(design.n, design.d)
-        with np.errstate(all="ignore"), calm_blas(order):
+        """Silence overflow, which the results show."""
+        with np.errstate(all="ignore"), self._calm():
             yield
 
     def check_squarable(self) -> None:

@@ -59,7 +59,7 @@ def attempts(
         yield from _direct("auto", A, columns, DENSE)
     elif isinstance(A, MatrixFreeOperator):
         yield Attempt(NAMED["cg"], "A is matrix-free, so only its products can be used")
-    elif False in A.cache:
+    elif A.exact_factor:
         yield Attempt(Cholesky("double"), "A's factor is already known")
     else:
         race = Race(A, columns, tol)
@@ -73,10 +73,9 @@ def attempts(
 
 
 def _direct(precision: str, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
-    has_double = False in A.cache
-    pays = precision == "auto" and not has_double and A.single_pays(columns)
+    pays = precision == "auto" and not A.exact_factor and A.single_pays(columns)
     if pays or (A.dense and precision == "mixed"):
         yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", rough=True)
-        A.cache.pop(True, None)
+        A.cache.pop("rough", None)
         reason += "; float32 was not accurate enough, so the factor is float64"
     yield Attempt(Cholesky("double"), reason)

@@ -9,10 +9,9 @@ from quadopt.linalg.system import System
 from quadopt.linalg.vectors import norms, worst_ratio
 from quadopt.types import EPS, Array
 
-# The promised floors are 1e-11 and 1e-8. An estimate keeps a margin; a proven bound needs none.
-DIRECT_ESTIMATE = 2e-12
-ITERATIVE_ESTIMATE = 2e-9
-ITERATIVE_BOUND = 1e-8
+DIRECT_FLOOR, ITERATIVE_FLOOR = 1e-11, 1e-8  # as promised
+# An estimate keeps a margin; a proven bound needs none.
+DIRECT_ESTIMATE, ITERATIVE_ESTIMATE = DIRECT_FLOOR / 5, ITERATIVE_FLOOR / 5
 # Up to this order, a factor to judge an iterative answer costs no more than the iteration did.
 JUDGE_UP_TO = 2000
 
@@ -45,7 +44,7 @@ class Rule:
         if np.all(tiny):
             return 0.0
         if factor is None:
-            bound = system.error_bound(w, r) / ITERATIVE_BOUND
+            bound = system.error_bound(w, r) / ITERATIVE_FLOOR
             if bound <= 1:
                 return bound
             backward = self._backward(w, r)
@@ -66,7 +65,7 @@ class Rule:
             return self.excess(w, r)
         if self.factor is not None:
             return 2 * self.system.estimated_error(w, r, self.factor) / self.floor
-        bound = 2 * self.system.error_bound(w, r) / ITERATIVE_BOUND
+        bound = 2 * self.system.error_bound(w, r) / ITERATIVE_FLOOR
         return bound if bound <= 1 else min(bound, 16 * self.system.backward_error(w, r))
 
     def _backward(self, w: Array, r: Array) -> float:

@@ -9,12 +9,13 @@ from scipy.linalg.blas import dsyr, ssyr
 from quadopt.inputs.regression import Data
 from quadopt.linalg.blas import PRECISION, add_gram, readable
 from quadopt.linalg.least_squares.design import near_zero
-from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign, least_rows
+from quadopt.linalg.least_squares.streamed import Blocks, StreamedDesign
 from quadopt.linalg.threads import over_blocks, serial_blas
 from quadopt.linalg.vectors import scaled, summed
 from quadopt.types import Array
 
 _SAMPLE = 256  # rows that place the shift within a fraction of the spread
+_UNPACKED = 900_000  # up to this many terms, OpenBLAS skips packing, and is 2 to 3 times as fast
 
 
 class BlockedDesign(StreamedDesign):
@@ -43,8 +44,13 @@ class BlockedDesign(StreamedDesign):
         weights = None if self.weights is None else self.weights[rows[: len(sample)]]
         return sample[0] + np.average(sample - sample[0], axis=0, weights=weights)
 
+    def _rows_at_a_time(self, columns: int) -> int:
+        """Blocks stay in cache, but are deep enough for a product with many columns."""
+        entries = min(2**18, max(2**16, self.n * self.d // 64))
+        return max(min(4 * columns, 256), entries // self.d)
+
     def _read(
-        self, work: Callable[[Blocks], Any], shifted: bool, least: int = 1, most: int | None = None
+        self, work: Callable[[Blocks], Any], shifted: bool, step: int, most: int | None = None
     ) -> list[Any]:
         """Hand each thread float64 blocks of its rows: of X, or contiguous ones of X − shift."""
         X, d = self.X, self.d
@@ -52,8 +58,7 @@ class BlockedDesign(StreamedDesign):
         by_row = is_array and abs(X.strides[0]) >= abs(X.strides[1])
         ready = readable(X) and not (shifted and (self.centre or not X.flags.c_contiguous))
         if is_array and not by_row:  # each column must come in a long run
-            least = max(least, 1024 if ready else min(1024, self.n // 30))
-        step = max(least, min(2**18, max(2**16, self.n * d // 64)) // d)
+            step = max(step, 1024 if ready else min(1024, self.n // 30))
         shift = self.shift if shifted and self.centre else None
         if shift is not None and by_row and d < 200:  # NumPy broadcasts slowly along short rows
             shift = np.tile(shift, (step, 1))
@@ -97,8 +102,8 @@ class BlockedDesign(StreamedDesign):
             return sums, y_sum, cross, squares, lower
 
         # Each thread holds a d × d sum, so many threads are worth it only on very tall X.
-        limits = (1, None) if single is None else (512, max(2, self.n // (10 * d)))
-        parts = self._read(work, True, max(limits[0], least_rows(self.y)), limits[1])
+        least, most = (1, None) if single is None else (512, max(2, self.n // (10 * d)))
+        parts = self._read(work, True, max(least, self._rows_at_a_time(self.y[0].size)), most)
         sums, y_sum, cross, squares, lower = map(summed, zip(*parts))
         if not np.isfinite(sums).all():
             self.data.table.check_finite()
@@ -115,8 +120,9 @@ class BlockedDesign(StreamedDesign):
         self._squares = np.maximum(squares, 0)
         self._rough = bool(single)
 
-    def _over(self, work: Callable[[Blocks], Any], least: int) -> list[Any]:
-        return self._read(work, not self.near_zero, least)
+    def _over(self, work: Callable[[Blocks], Any], columns: int) -> list[Any]:
+        step, unpacked = self._rows_at_a_time(columns), _UNPACKED // (self.d * columns)
+        return self._read(work, not self.near_zero, unpacked if 32 <= unpacked < step else step)
 
     def squares(self) -> Array:
         if self._rough:

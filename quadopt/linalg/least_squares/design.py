@@ -10,7 +10,7 @@ import numpy as np
 from quadopt.inputs.regression import Data
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.vectors import norms, scaled
-from quadopt.types import Array, PerColumn
+from quadopt.types import EPS, Array, PerColumn
 
 ALL = slice(None)
 
@@ -168,6 +168,11 @@ def near_zero(shift: Array, squares: Array, total: float) -> bool:
     return bool(np.all(total * shift**2 <= 32 * squares))
 
 
+def snapped(mean: Array, row: Array, terms: int) -> Array:
+    """Return the means, with a constant column's made exact, given any row that has weight."""
+    return np.where(abs(mean - row) < terms * EPS * abs(row), row, mean)
+
+
 def _pick(values: Any, index: Any) -> Any:
     return values if isinstance(values, float) else values[index]
 
@@ -185,19 +190,20 @@ class SmallDesign(Design):
         self.X = X = np.asarray(self.X[:], dtype=np.float64)
         y = self.y
         if centre:
-            # Shifting by a row of the data makes a constant column exactly zero.
-            first = self._heaviest()
-            self.shift, self.y_shift = X[first], y[first]
-            if self.n > 1000 and self.weights is None:  # long sums round less about the mean
-                self.shift = self.shift + (X[:: self.n // 64] - self.shift).mean(axis=0)
-            X, y = X - self.shift, y - self.y_shift
             if self.weights is None:
                 share = np.empty(self.n)
                 share.fill(1 / self.n)
             else:
                 share = self.weights / self.total
+            # Shifting by a row of the data makes a constant column exactly zero.
+            first, long = self._heaviest(), self.n > 1000  # long sums round less about the mean
+            self.shift = snapped(matmul(X.T, share), X[first], self.n) if long else X[first]
+            self.y_shift = y[first]
+            X, y = X - self.shift, y - self.y_shift
             self.offset, self.y_offset = matmul(X.T, share), matmul(y.T, share)
-            X -= self.offset
+            # Only its square reaches the fit, so a tiny offset can stay.
+            if not (long and np.all(abs(self.offset) <= 1e-11 * abs(X[first]))):
+                X -= self.offset
             y -= self.y_offset
         self.Z, self.T = (X, y) if self.weights is None else (self.weighted(X), self.weighted(y))
         self.cross = matmul(self.Z.T, self.T)

@@ -7,6 +7,7 @@ from scipy.linalg import eigh
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.blas import matmul
+from quadopt.linalg.dense import DenseFactor
 from quadopt.linalg.factor import Factor, root_diagonal
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.primal import GramOperator
@@ -33,6 +34,8 @@ class _EigenFactor(Factor):
     def __init__(self, A: PerTargetOperator) -> None:
         gram, inverse = A.design.gram(), A.units**-0.5
         self.scale = root_diagonal(gram.diagonal() + A.penalty)
+        # The least penalty is the worst conditioned, and speaks for all.
+        self.smallest_refined = DenseFactor(A.lower(False), overwrite=True).smallest_refined
         product = scaled(inverse, gram) * inverse
         if not np.isfinite(product).all():
             raise not_positive_definite("its entries overflow")

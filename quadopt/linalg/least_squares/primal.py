@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg.blas import dsymm
 
-from quadopt.errors import not_positive_definite
+from quadopt.errors import NotPositiveDefiniteError, not_positive_definite
 from quadopt.linalg import memory
 from quadopt.linalg.blas import symmetrised
-from quadopt.linalg.dense import DenseFactor, SingleFactor
+from quadopt.linalg.dense import DenseFactor, MendedFactor, SingleFactor
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.operators import Operator
@@ -69,7 +69,12 @@ class ProductOperator(Operator):
             raise not_positive_definite("its float32 product underflowed")
         # BLAS threads spin for a while after use, which would slow the passes over X that follow.
         with serial_blas() if len(lower) <= 2500 else nullcontext():
-            return SingleFactor(lower, roundings) if single else DenseFactor(lower, True, roundings)
+            if not single:
+                return DenseFactor(lower, True, roundings)
+            try:
+                return SingleFactor(lower, roundings)
+            except NotPositiveDefiniteError:  # one more pass is cheaper than a float64 product
+                return MendedFactor(lower, roundings, self.__matmul__)
 
     magnitudes = Operator.product_magnitudes
 
@@ -119,12 +124,15 @@ class LeastSquares(System):
 
     def residual(self, w: Array) -> Array:
         A = self.A
-        if w.ndim == 2 and w.shape[1] >= 8 and False in A.design.grams:
-            # With many targets a pass over X would triple the cost, and a product this well
-            # conditioned has lost no digits that the promise covers.
-            factor = A.cache.get(False)
-            if isinstance(factor, DenseFactor) and factor.least_eigenvalue() > 3e-3:
-                return self.b - dsymm(1.0, A.design.gram(), w, lower=1) - A.penalised(w)
+        # With many targets a pass over X would triple the cost, and a product this well
+        # conditioned has lost no digits that the promise covers.
+        if (
+            w.ndim == 2
+            and w.shape[1] >= 8
+            and A.exact_factor
+            and A.exact_factor.smallest_refined > 3e-3
+        ):
+            return self.b - dsymm(1.0, A.design.gram(), w, lower=1) - A.penalised(w)
         return A.design.normal(w, True) - A.penalised(w)
 
     def error_bound(self, w: Array, r: Array) -> float:
@@ -140,7 +148,7 @@ class LeastSquares(System):
 
     def unseen_error(self, coef: Array) -> float:
         """Return the error that refinement may settle on without any residual showing it."""
-        factor = self.A.cache.get(False) or self.A.cache.get(True)
+        factor = self.A.exact_factor or self.A.cache.get("rough")
         return fitted_rounding(coef, factor.scale if factor else self.scale, self.A.design.n)
 
     def column(self, j: int) -> System:

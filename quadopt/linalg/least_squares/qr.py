@@ -81,7 +81,7 @@ class PivotedFactor:
         self.null /= scale[:, None]
 
     def _back(self, v: Array, trans: int = 0) -> Array:
-        return solve_triangular(self.R, v, trans, check_finite=False) if v.size else v
+        return lapack.dtrtrs(self.R, v, 0, trans)[0] if v.size else v
 
     def _spread(self, v: Array) -> Array:
         w = np.zeros((len(self.scale), *v.shape[1:]))

@@ -19,6 +19,16 @@ from quadopt.types import Array
 _ENTRIES_PER_THREAD = 300_000
 
 
+class _Rows:
+    """A run of CSR rows that keeps its transpose, which SciPy would build for every product."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.T = matrix, matrix.T
+
+    def __matmul__(self, v: Array) -> Array:
+        return self.matrix @ v
+
+
 class SparseDesign(StreamedDesign):
     """`shifted` is X − shift, where the shift is zero except on columns that need one."""
 
@@ -62,10 +72,11 @@ class SparseDesign(StreamedDesign):
             # Through a buffer, as SciPy copies a view that is less than half of its base.
             data, indices = (np.asarray(a[entries].data) for a in (X.data, X.indices))
             arrays = data, indices, X.indptr[low : high + 1] - X.indptr[low]
-            parts.append((slice(low, high), sparse.csr_array(arrays, shape=(high - low, self.d))))
+            rows = _Rows(sparse.csr_array(arrays, shape=(high - low, self.d)))
+            parts.append((slice(low, high), rows))
         return parts
 
-    def _over(self, work: Callable[[Blocks], Any], least: int) -> list[Any]:
+    def _over(self, work: Callable[[Blocks], Any], columns: int) -> list[Any]:
         return each(lambda part: work(iter([part])), self.parts)
 
     def _implicit(self) -> Array:

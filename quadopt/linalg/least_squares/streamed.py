@@ -18,8 +18,8 @@ class StreamedDesign(Design):
     """Takes the weights, and what is left of the mean, into account implicitly."""
 
     @abstractmethod
-    def _over(self, work: Callable[[Blocks], Any], least: int) -> list[Any]:
-        """Hand each thread its blocks, of at least `least` rows, and return their results."""
+    def _over(self, work: Callable[[Blocks], Any], columns: int) -> list[Any]:
+        """Hand each thread its blocks, sized for products with so many columns."""
 
     @abstractmethod
     def _implicit(self) -> Array:
@@ -41,7 +41,7 @@ class StreamedDesign(Design):
                 sums += t.sum(axis=0)
             return out, sums
 
-        out, sums = map(summed, zip(*self._over(work, least_rows(w))))
+        out, sums = map(summed, zip(*self._over(work, w[0].size)))
         return out - np.multiply.outer(mean, sums)
 
     def times(self, w: Array) -> Array:
@@ -51,7 +51,7 @@ class StreamedDesign(Design):
             for rows, block in blocks:
                 out[rows] = block_product(block, w)
 
-        self._over(work, least_rows(w))
+        self._over(work, w[0].size)
         out -= matmul(self._implicit(), w)
         return self.weighted(out)
 
@@ -59,11 +59,6 @@ class StreamedDesign(Design):
         v = self.weighted(v)
         parts = self._over(
             lambda blocks: summed(block_product(block.T, v[rows]) for rows, block in blocks),
-            least_rows(v),
+            v[0].size,
         )
-        return summed(parts) - np.multiply.outer(self._implicit(), v.sum(axis=0))
-
-
-def least_rows(vectors: Array) -> int:
-    """Blocks must be deep enough for products with many columns to run at full speed."""
-    return min(4 * vectors[0].size, 256)
+        return summed([*parts, np.multiply.outer(self._implicit(), -v.sum(axis=0))])

@@ -7,10 +7,10 @@ import numpy as np
 
 from quadopt.inputs.regression import Data
 from quadopt.linalg.blas import PRECISION, add_gram, block_product, matmul, readable
-from quadopt.linalg.least_squares.design import Design, near_zero
+from quadopt.linalg.least_squares.design import Design, near_zero, snapped
 from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.vectors import scaled, summed
-from quadopt.types import EPS, Array
+from quadopt.types import Array
 
 Panels = Iterator[tuple[slice, Array]]
 
@@ -30,9 +30,7 @@ class WideDesign(Design):
             buffer = None
             for columns, panel in panels:
                 if centre:
-                    mean, first = share @ panel, panel[heaviest]
-                    # A constant column must become exactly zero, however its mean has rounded.
-                    np.copyto(mean, first, where=abs(mean - first) < self.n * EPS * abs(first))
+                    mean = snapped(share @ panel, panel[heaviest], self.n)
                     buffer = _like(panel, buffer, np.float64)
                     panel = np.subtract(panel, mean, out=buffer)
                     self.shift[columns], self.offset[columns] = mean, share.dot(panel)

@@ -125,6 +125,10 @@ class _ActiveSet:
     def _iterates(self, w: Array) -> Iterator[tuple[Array, Array, bool]]:
         """Yield a feasible point, its residual and whether it is optimal, after each solve."""
         system, bounds = self.system, self.bounds
+        if system.semidefinite and (state := bounds.active(w)).all():  # perhaps nothing moves
+            r = system.residual(w)
+            if not self._pulled(state, w, r).any():
+                yield w, r, True
         # The unbounded minimum may be the answer, and finding it tests all of A.
         unbounded = self._minimum(np.zeros(len(w), np.int8), w, needed=False)
         inside = np.clip(unbounded, *bounds)
