@@ -73,6 +73,11 @@ class System:
         """Say whether an error could be over `by` times larger in the plain norm than scaled."""
         return worst_ratio(norms(scaled(self.scale, w)), self.scale.min() * norms(w)) > by
 
+    def concentrated(self, w: Array) -> bool:
+        """Say whether a few unknowns make up most of w, so that their errors cannot average out."""
+        sizes = scaled(self.scale, np.abs(w))
+        return worst_ratio(sizes.max(axis=0), norms(sizes)) > 0.3
+
     def rounding(self, w: Array) -> Array:
         """Return, for each row, the size of the rounding in its residual."""
         scale = self.scale

@@ -47,6 +47,11 @@ def as_solver(solver: Any) -> Solver | None:
     return solver
 
 
+def is_ours(solver: Any) -> bool:
+    """Say whether a solver is one of the library's own."""
+    return type(solver) in map(type, NAMED.values())
+
+
 def attempts(
     solver: Solver | None, A: Operator, columns: int, tol: float | None
 ) -> Iterator[Attempt]:

@@ -13,6 +13,7 @@ from quadopt.linalg.system import System
 from quadopt.solution import Solution
 from quadopt.solvers.auto import ASKED, CHEAP, DENSE, as_solver, attempts
 from quadopt.solvers.descent import Descent
+from quadopt.solvers.polish import polish
 from quadopt.solvers.stopping import direct_limit
 
 
@@ -36,12 +37,13 @@ def minimise(system: System, solver: Any, controls: Controls) -> Solution:
         descent = Descent(system, controls, bar)
         for attempt in attempts(as_solver(solver), A, system.b[0].size, controls.tol):
             try:
-                failure = descent.attempt(attempt)
+                prepared = attempt.solver.prepare(A)
+                failure = descent.attempt(attempt, prepared) or polish(descent, attempt, prepared)
             except NotPositiveDefiniteError:
                 if not attempt.rough:
                     raise
                 continue
-            if failure is None or descent.spent(attempt):
+            if failure is None or not (controls.max_iter is None or descent.has_budget(attempt)):
                 break
         residual, objective = system.reported(descent.w, descent.r)
         answer = system.answer(descent.w)
