@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.linalg
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -20,8 +21,9 @@ from scipy.sparse.linalg import aslinearoperator
 import quadopt
 from quadopt import Cholesky, ConjugateGradient, GradientDescent
 from tests.helpers import error, qr_ridge, spd
+from tests.long_double import long_ridge, long_solve
 
-EPS, LONG = 2.0**-52, np.longdouble
+EPS = 2.0**-52
 OUTCOMES = Counter()
 LAYOUTS = [
     np.array,
@@ -36,49 +38,6 @@ def pick(rng, *options):
     return options[rng.integers(len(options))]
 
 
-def back_substitute(R, c):
-    w = c.copy()
-    for j in reversed(range(len(w))):
-        w[j] = (w[j] - R[j, j + 1 :] @ w[j + 1 :]) / R[j, j]
-    return w
-
-
-def long_solve(A, b):
-    M = np.column_stack([A, b]).astype(LONG)
-    for j in range(len(A) - 1):
-        M[j + 1 :] -= np.outer(M[j + 1 :, j] / M[j, j], M[j])
-    return back_substitute(M[:, :-1], M[:, -1]).astype(float)
-
-
-def long_ridge(X, y, lam, intercept, s):
-    """Return the fit, the columns' lengths and the least-squares condition number."""
-    d, M, s = X.shape[1], np.column_stack([X, y]).astype(LONG), s.astype(LONG)
-    if intercept:
-        M -= M[s.argmax()].copy()
-        M -= s @ M / s.sum()
-    M = np.vstack(
-        [
-            np.sqrt(s)[:, None] * M,
-            np.sqrt(np.broadcast_to(lam, d).astype(LONG))[:, None] * np.eye(d, d + 1),
-        ]
-    )
-    scale = np.sqrt((M[:, :d] ** 2).sum(axis=0))
-    if not scale.all():
-        return None, None, np.inf
-    values = np.linalg.svd((M[:, :d] / scale).astype(float), compute_uv=False)
-    as_given = np.sqrt(s @ X.astype(LONG) ** 2) * (np.broadcast_to(lam, d) == 0) + scale
-    if np.linalg.svd((M[:, :d] / as_given).astype(float), compute_uv=False)[-1] < 1e-13:
-        return None, None, np.inf
-    for j in range(d):
-        v = M[j:, j].copy()
-        v[0] += np.copysign(np.sqrt(v @ v), v[0])
-        M[j:] -= np.outer(v, 2 * (v @ M[j:]) / (v @ v))
-    w, residual = back_substitute(M[:d, :d], M[:d, d]), np.sqrt(M[d:, d] @ M[d:, d])
-    size = np.sqrt(((scale * w) ** 2).sum()) or 1
-    condition = values[0] / values[-1] * (1 + float(residual / size) / values[-1])
-    return w.astype(float), scale.astype(float), condition
-
-
 @contextmanager
 def large_paths(rng):
     """Half the time, send small problems down the routes that large ones take."""
@@ -86,6 +45,9 @@ def large_paths(rng):
         if rng.random() < 0.5:
             patch.setattr("quadopt.regression.prepare.SMALL", 0)
             patch.setattr("quadopt.linalg.sparse.operator.DENSE_UP_TO", 0)
+            patch.setattr("quadopt.inputs.tables.JOINED_UP_TO", 0)
+            for module in pick(rng, [], ["regression.prepare", "linalg.least_squares.primal"]):
+                patch.setattr(f"quadopt.{module}.single_pays", lambda *_: True)
             for module in pick(
                 rng, [], ["linalg.sparse.pattern", "linalg.sparse.operator", "solvers.cg"]
             ):
@@ -116,6 +78,10 @@ def quadratic(rng):
         A @ (np.ones(d) / scale),
         np.eye(d)[0],
     )
+    if rng.random() < 0.1:  # the hard part is one block of a larger matrix
+        A = scipy.linalg.block_diag(A, np.eye(70) * A.diagonal().min())
+        b, d = np.append(b, np.abs(b).min() * rng.random(70)), d + 70
+        scale = np.sqrt(A.diagonal())
     values = np.linalg.eigvalsh(A / np.outer(scale, scale))
     iterative = [
         "cg",
@@ -134,9 +100,8 @@ def quadratic(rng):
         OUTCOMES["quadratic", "refused"] += 1
         assert values[0] < 1e-13 * values[-1]
         return
-    if values[0] < max(
-        1e-15, EPS * values[-1]
-    ):  # only an iterative solver may miss that there is no minimum
+    if values[0] < max(1e-15, EPS * values[-1]):
+        # Only an iterative solver may miss that there is no minimum.
         assert solution.solver != "cholesky" or values[0] > 0
         OUTCOMES["quadratic", "singular, unseen"] += 1
         return
@@ -150,8 +115,8 @@ def quadratic(rng):
     )
 
 
-def regression(rng):
-    n, d = pick(rng, 1, 2, 5, 12, 40, 300), pick(rng, 1, 2, 4, 9, 25)
+def regression(rng, rows=(*(1, 2, 5, 12, 40, 300) * 4, 3000)):
+    n, d = pick(rng, *rows), pick(rng, 1, 2, 4, 9, 25, 40)
     X = rng.standard_normal((n, d))
     if rng.random() < 0.5:
         X = X @ spd(rng, d, 10 ** rng.uniform(0, 9))
@@ -184,30 +149,68 @@ def regression(rng):
 
 def ridge(rng):
     X, y, lam, intercept, s = regression(rng)
-    held, solver = (
-        pick(rng, *LAYOUTS)(X),
-        pick(rng, "auto", "auto", Cholesky("mixed"), "cholesky", "cg"),
-    )
-    options = {"fit_intercept": intercept, "solver": solver, "check": False}
+    held = pick(rng, *LAYOUTS, lambda M: pl.DataFrame(M, orient="row"))(X)
+    solver = pick(rng, "auto", "auto", Cholesky("mixed"), "cholesky", "cg")
+    targets, lams, standardize = y, lam, rng.random() < 0.15
+    if (k := pick(rng, 0, 0, 0, 2, 9)) > 0:  # y is the last of k targets
+        targets = np.column_stack([rng.standard_normal((len(y), k - 1)), y])
+        if np.ndim(lam) == 0 and rng.random() < 0.5:
+            lams = lam * np.append(10 ** rng.uniform(-1, 1, k - 1), 1)[None]
+    options = {"fit_intercept": intercept, "standardize": standardize}
+    options |= {"solver": solver, "check": False}
     if streamed := rng.random() < 0.2:
         stream = quadopt.RidgeAccumulator()
         for rows in np.array_split(np.arange(len(X)), pick(rng, 1, 3, 7)):
-            stream.update(X[rows], y[rows], s[rows])
-        fit = stream.fit(lam, **options)
+            stream.update(X[rows], targets[rows], s[rows])
+        fit = stream.fit(lams, **options)
     else:
-        fit = quadopt.ridge(held, y, lam, sample_weight=None if (s == 1).all() else s, **options)
-    kind = "stream" if streamed else "ridge"
+        weights = None if (s == 1).all() else s
+        fit = quadopt.ridge(held, targets, lams, sample_weight=weights, **options)
+    kind, coef = "stream" if streamed else "ridge", fit.coef[:, -1] if k else fit.coef
+    if standardize:
+        shifted = X.astype(np.longdouble) - X[s.argmax()]
+        lam = lam * np.average((shifted - np.average(shifted, 0, s)) ** 2, 0, s).astype(float)
     w, scale, condition = long_ridge(X, y, lam, intercept, s)
     if condition > 1e13:  # the data do not determine w
         OUTCOMES[kind, "rank-deficient"] += 1
         baseline = s @ (y - intercept * np.average(y, weights=s)) ** 2
-        assert (
-            not fit.solution.converged
-            or s @ (y - fit.predict(X)) ** 2 <= 1.01 * baseline + 1e-20 * s @ y**2
-        )
+        misfit = s @ (y - fit.predict(X).reshape(len(y), -1)[:, -1]) ** 2
+        assert not fit.solution.converged or misfit <= 1.01 * baseline + 1e-20 * s @ y**2
         return
     reference = error(qr_ridge(X, y, lam, intercept, s)[0], w, scale)
-    judge(kind, fit.solution, error(fit.coef, w, scale), max(10 * reference, EPS * condition))
+    judge(kind, fit.solution, error(coef, w, scale), max(10 * reference, EPS * condition))
+
+
+def selection(rng):
+    """Held-out errors against refits. They are to choose by, so a few digits serve."""
+    X, y, _, intercept, s = regression(rng, rows=(5, 12))
+    lam, cv, n = 10 ** rng.uniform(-6, 4), pick(rng, None, 3), len(y)
+    held = pick(rng, *LAYOUTS)(X)
+    fit = quadopt.ridge_cv(held, y, [lam], cv=cv, fit_intercept=intercept, sample_weight=s)
+    squares, worst = np.zeros(n), 0.0
+    for test in np.array_split(np.arange(n), cv or n):
+        weights = np.where(np.isin(np.arange(n), test), 0, s)
+        w, _, condition = long_ridge(X, y, lam, intercept, weights)
+        if (worst := max(worst, condition)) > 1e8:
+            OUTCOMES["selection", "ill-conditioned"] += 1
+            return
+        first = weights.argmax()
+        errors = (y - intercept * y[first]) - (X.astype(float) - intercept * X[first]) @ w
+        squares[test] = (errors - intercept * np.average(errors, weights=weights))[test] ** 2
+    expected, size = np.average(squares, weights=s), np.var(y) + (not intercept) * y.mean() ** 2
+    OUTCOMES["selection", "right"] += 1
+    assert abs(fit.cv_error[0] ** 0.5 - expected**0.5) <= 1e-5 * expected**0.5 + 1e-9 * size**0.5
+
+
+def kernel(rng):
+    n, gamma, lam = pick(rng, 2, 10, 40), 10 ** rng.uniform(-3, 2), 10 ** rng.uniform(-9, 2)
+    X, y = rng.standard_normal((n, pick(rng, 1, 5))) + pick(rng, 0, 1e6), rng.standard_normal(n)
+    A = np.exp(-gamma * ((X[:, None].astype(np.longdouble) - X) ** 2).sum(axis=2)) + lam * np.eye(n)
+    solver = pick(rng, "auto", "cg", "cholesky")
+    fit = quadopt.kernel_ridge(X, y, lam, gamma=gamma, solver=solver, check=False)
+    # K was rounded from the exact kernel, which moves the answer by several κε.
+    allowed = 10 * EPS * np.linalg.cond(A.astype(float))
+    judge("kernel", fit.solution, error(fit.dual_coef, long_solve(A, y)), allowed)
 
 
 def bounded(rng):
@@ -230,7 +233,9 @@ def one_problem(number):
     rng = np.random.default_rng(number)
     with large_paths(rng), warnings.catch_warnings():
         warnings.simplefilter("error")
-        pick(rng, quadratic, quadratic, ridge, ridge, ridge, bounded)(rng)
+        pick(rng, quadratic, quadratic, ridge, ridge, ridge, pick(rng, bounded, selection, kernel))(
+            rng
+        )
 
 
 def campaign(count, start=0):

@@ -12,6 +12,8 @@ from quadopt.inputs.arrays import as_real, not_finite, place
 from quadopt.inputs.columns import Columns
 from quadopt.inputs.sparse import as_csr
 
+JOINED_UP_TO = 450_000  # entries of a frame that are quicker to copy than to read by columns
+
 
 class Table(NamedTuple):
     """Checked features. Dense values are not yet known to be finite: see `check_finite`."""
@@ -83,7 +85,7 @@ def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[A
 
 def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
     """Say whether a frame is small, of floats and in order, so that one call converts it."""
-    if not 0 < frame.height * frame.width <= 2**18 or (
+    if not 0 < frame.height * frame.width <= JOINED_UP_TO or (
         order is not None and frame.columns != order
     ):
         return False
@@ -97,7 +99,7 @@ def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
         frame = frame[names]
     dtypes = set(frame.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
-        if frame.size <= 2**18:
+        if frame.size <= JOINED_UP_TO:
             return Table(frame.to_numpy(np.float64), names, frame.index)
         if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
             return Table(frame.to_numpy(), names, frame.index)  # one block, so this is a view

@@ -69,10 +69,6 @@ class System:
         """Each unknown's natural scale."""
         return self.A.scale()
 
-    def lopsided(self, w: Array, by: float) -> bool:
-        """Say whether an error could be over `by` times larger in the plain norm than scaled."""
-        return worst_ratio(norms(scaled(self.scale, w)), self.scale.min() * norms(w)) > by
-
     def concentrated(self, w: Array) -> bool:
         """Say whether a few unknowns make up most of w, so that their errors cannot average out."""
         sizes = scaled(self.scale, np.abs(w))

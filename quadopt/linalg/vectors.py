@@ -59,6 +59,11 @@ def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
     return ratio if ratio == ratio else inf
 
 
+def tilt(w: Array, scale: Array) -> float:
+    """Return how many times larger an error in w can be in the plain norm than scaled."""
+    return worst_ratio(norms(scaled(scale, w)), scale[scale.argmin()] * norms(w))
+
+
 def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
     """Return top / bottom, with zero for the columns where bottom is zero."""
     if isinstance(bottom, float):

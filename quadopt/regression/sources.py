@@ -196,8 +196,9 @@ class Summarised(Source):
     """Rows known only by their summary."""
 
     def __init__(self, tally: Tally, centre: bool, standardize: bool) -> None:
-        if (summary := tally.summary) is None:
+        if tally.summary is None:
             raise ValueError("There are no rows of positive weight to fit yet.")
+        summary = tally.summary.rounded()
         self.summary, self.names, self.rest = summary, tally.names, summary.rest
         self.setting = Setting(centre, standardize, summary.weight, tally.targets)
         self.design = summary.design(centre, 1 + len(tally.y_shape))

@@ -1,14 +1,21 @@
 """Summaries of a caller's rows, with the names and shapes that must agree for them to merge."""
 
 from functools import reduce
-from math import inf
+from math import inf, isfinite, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from quadopt.inputs.regression import Data
 from quadopt.linalg import memory
-from quadopt.linalg.least_squares.summary import WELL_CONDITIONED, Summary, merge, summarise
+from quadopt.linalg.least_squares.extended import affordable
+from quadopt.linalg.least_squares.summary import (
+    WELL_CONDITIONED,
+    Summary,
+    merge,
+    summarise,
+    summarise_finely,
+)
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.prepare import FOR_SUMMARY, make_design
 
@@ -29,10 +36,14 @@ def summary_of(data: Data, rows: Any, limit: float = SELECTION_LIMIT) -> Summary
     summaries = (
         summarise(make_design(part, True, FOR_SUMMARY._replace(uniform=False)), limit)
         for part in parts
-        if len(part.y) and (part.weights is None or part.weights.any())
+        if _has_weight(part)
     )
     first = next(summaries, None)
     return first and reduce(lambda a, b: merge([a, b], limit), summaries, first)
+
+
+def _has_weight(data: Data) -> bool:
+    return len(data.y) > 0 and (data.weights is None or bool(data.weights.any()))
 
 
 class Tally(NamedTuple):
@@ -82,13 +93,19 @@ def tally(data: Data, rows: Any = slice(None)) -> Tally:
     """Summarise rows that will not be read again."""
     d = data.table.values.shape[1]
     memory.require(48 * d**2, f"A summary of {d:,} columns", "Fit X in memory, with quadopt.ridge.")
-    with calm_blas(d):
-        summary = summary_of(data, rows, WELL_CONDITIONED)
+    n = len(range(len(data.y))[rows] if isinstance(rows, slice) else rows)
+    if affordable(n, d + prod(data.y.shape[1:])):
+        part = data.take(rows)
+        part.table.check_finite()
+        summary = summarise_finely(part) if _has_weight(part) else None
+    else:
+        with calm_blas(d):
+            summary = summary_of(data, rows, WELL_CONDITIONED)
     return Tally(summary and _finite(summary), data.table.names, data.targets, data.y.shape[1:])
 
 
 def _finite(summary: Summary) -> Summary:
-    if not np.isfinite(summary.R.sum() + summary.U.sum() + summary.rest.sum() + summary.weight):
+    if not isfinite(summary.R.sum() + summary.U.sum() + summary.rest.sum() + summary.weight):
         raise ValueError("The sums of these rows are beyond float64's range. Rescale X or y.")
     return summary
 

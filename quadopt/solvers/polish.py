@@ -11,6 +11,7 @@ from typing import Any
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.system import relative_size
+from quadopt.linalg.vectors import tilt
 from quadopt.solvers.auto import Attempt, is_ours
 from quadopt.solvers.descent import Descent
 from quadopt.solvers.protocol import Diverged
@@ -33,7 +34,7 @@ def polish(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
 def _with_factor(descent: Descent, attempt: Attempt, factor: Factor) -> None:
     system, allowed = descent.system, max(DIRECT_ESTIMATE, EPS / factor.smallest / 10)
     if len(descent.w) > 12:
-        if not system.lopsided(descent.w, 10):
+        if tilt(descent.w, system.scale) <= 10:
             return
         error = system.estimated_error(descent.w, descent.r, factor)
         if error <= max(DIRECT_ESTIMATE, allowed / 10):
@@ -57,7 +58,7 @@ def _with_runs(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
         with suppress(NotPositiveDefiniteError):  # an iterative solver may still find a minimiser
             judge = system.A.factor()
     concentrated = len(descent.w) > _JUDGED_UP_TO and system.concentrated(descent.w)
-    if not (judge or concentrated or system.lopsided(descent.w, 30)):
+    if not (judge or concentrated or tilt(descent.w, system.scale) > 30):
         return None
     if prepared is None and is_ours(attempt.solver):
         prepared = system.scale**-2  # without Jacobi, the small unknowns would not move

@@ -35,7 +35,7 @@ class _EigenFactor(Factor):
         gram, inverse = A.design.gram(), A.units**-0.5
         self.scale = root_diagonal(gram.diagonal() + A.penalty)
         # The least penalty is the worst conditioned, and speaks for all.
-        self.smallest_refined = DenseFactor(A.lower(False), overwrite=True).smallest_refined
+        self.smallest = self.smallest_refined = DenseFactor(A.lower(False), True).smallest_refined
         product = scaled(inverse, gram) * inverse
         if not np.isfinite(product).all():
             raise not_positive_definite("its entries overflow")

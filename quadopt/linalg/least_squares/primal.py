@@ -18,7 +18,7 @@ from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.system import System
 from quadopt.linalg.threads import serial_blas
-from quadopt.linalg.vectors import norms, scaled, worst_ratio
+from quadopt.linalg.vectors import dots, norms, quotient, scaled, tilt, worst_ratio
 from quadopt.types import EPS, Array
 
 
@@ -149,7 +149,14 @@ class LeastSquares(System):
     def unseen_error(self, coef: Array) -> float:
         """Return the error that refinement may settle on without any residual showing it."""
         factor = self.A.exact_factor or self.A.cache.get("rough")
-        return fitted_rounding(coef, factor.scale if factor else self.scale, self.A.design.n)
+        design, scale = self.A.design, factor.scale if factor else self.scale
+        error = fitted_rounding(coef, scale, design.n)
+        if factor is None or error < EPS:  # the promise's κε then covers what conditioning adds
+            return error
+        gain, size = factor.smallest**-0.5, design.target_size
+        misfit = size * np.sqrt(abs(1 - quotient(quotient(dots(coef, self.b), size), size)))
+        condition = gain * (1 + gain * worst_ratio(misfit, norms(scaled(scale, coef))))
+        return error * max(1, condition / 2)
 
     def column(self, j: int) -> System:
         return LeastSquares(self.A.design.select(j), self.A.penalty, self.strict)
@@ -157,8 +164,7 @@ class LeastSquares(System):
 
 def fitted_rounding(w: Array, scale: Array, rows: int) -> float:
     """Return the plain error that rounding the fitted values leaves in the shortest column."""
-    shortest = scale[scale.argmin()]
-    return worst_ratio(4 * EPS / sqrt(rows) * norms(scaled(scale, w)), shortest * norms(w))
+    return 4 * EPS / sqrt(rows) * tilt(w, scale)
 
 
 def bounded_error(reach: Any, w: Array, weights: Array, diagonal: Array) -> float:

@@ -5,6 +5,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import dtrsm
 
 from quadopt.errors import NotPositiveDefiniteError
@@ -13,8 +14,9 @@ from quadopt.inputs.tables import Table
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.dense import DenseFactor
 from quadopt.linalg.least_squares.design import Design, SmallDesign
+from quadopt.linalg.least_squares.extended import LONG, affordable, triangular
 from quadopt.linalg.least_squares.qr import triangle
-from quadopt.linalg.vectors import dots, norms
+from quadopt.linalg.vectors import dots, norms, tilt
 from quadopt.types import Array
 
 # The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
@@ -35,6 +37,7 @@ class Summary(NamedTuple):
     R : ndarray of shape (m, d), with m ≤ d
     U : ndarray of shape (m, k)
     rest : ndarray of shape (k,)
+        The arrays may be in long double, which only `merge` takes: see `rounded`.
     """
 
     rows: int
@@ -45,6 +48,15 @@ class Summary(NamedTuple):
     R: Array
     U: Array
     rest: Array
+
+    def rounded(self) -> "Summary":
+        """Return the summary in float64."""
+        if self.R.dtype == np.float64:
+            return self
+        shift = self.shift.astype(np.float64)
+        offset = (self.shift - shift) + self.offset
+        arrays = (part.astype(np.float64) for part in (offset, self.R, self.U, self.rest))
+        return Summary(self.rows, float(self.weight), self.log_weight, shift, *arrays)
 
     def mean(self) -> Array:
         """Return the means of X."""
@@ -104,6 +116,25 @@ def summarise(design: Design, limit: float = WELL_CONDITIONED) -> Summary:
     return Summary(rows, design.total, logs, shift, offset, R, U, rest)
 
 
+def summarise_finely(data: Data) -> Summary:
+    """Summarise a few rows in long double."""
+    X, weights = data.table.values, np.ones(len(data.y)) if data.weights is None else data.weights
+    kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    X, s = (
+        X.toarray() if sparse.issparse(X) else X[:].astype(np.float64),
+        weights[kept].astype(LONG),
+    )
+    M = np.column_stack([np.zeros(len(X)), X, data.y])[kept].astype(LONG)
+    shift = M[0, 1:].copy()  # which makes a constant column exactly zero
+    M -= M[0].copy()
+    M[:, 0] = 1  # the intercept's column, whose reflection centres the others
+    M *= np.sqrt(s)[:, None]
+    R, U, rest = triangular(M, 1 + X.shape[1])
+    offset = np.append(R[0, 1:], U[0]) / R[0, 0]
+    logs = float(np.log(weights[kept]).sum())
+    return Summary(len(kept), s.sum(), logs, shift, offset, R[1:, 1:], U[1:], rest)
+
+
 def _compressed(design: Design, limit: float) -> tuple[Array, Array, Array]:
     """Reach the triangle through ZᵀZ where that is safe, and otherwise by QR."""
     if limit == inf:
@@ -120,11 +151,12 @@ def _compressed(design: Design, limit: float) -> tuple[Array, Array, Array]:
         return triangle(design)
     size = np.atleast_1d(design.target_size)
     in_range = factor.scale.min() > 1e-140 and size.max() < 1e140
-    if not (in_range and factor.least_eigenvalue() > limit):
+    cross = design.cross.reshape(design.d, -1)[varying]
+    sample = factor.solve(cross[:, :8])  # where scales differ, the plain norm shows more error
+    if not (in_range and factor.smallest_refined > limit * max(1, tilt(sample, factor.scale) / 30)):
         return triangle(design)
     R = np.zeros((len(gram), design.d))
     R[:, varying] = np.triu(factor.lower.T)
-    cross = design.cross.reshape(design.d, -1)[varying]
     U = dtrsm(1.0, factor.lower, cross.T, side=1, lower=1, trans_a=1).T
     rest = size**2 - dots(U, U)
     if np.any(rest < 1e-5 * size**2):  # the subtraction has cancelled
@@ -138,6 +170,9 @@ def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
     """Return the summary of all the parts' rows together."""
     if len(parts) == 1:
         return parts[0]
+    height, width = sum(len(part.R) + 1 for part in parts), len(parts[0].shift)
+    fine = affordable(height, width) and any(part.R.dtype != np.float64 for part in parts)
+    parts = [part if fine else part.rounded() for part in parts]
     first, *others = parts = sorted(parts, key=lambda part: -part.weight)
     d, weight, drift, links = first.R.shape[1], first.weight, 0.0 * first.offset, []
     for part in others:  # each gap between means is one more row
@@ -148,7 +183,10 @@ def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
     U = np.vstack([*(part.U for part in parts), np.array(links)[:, d:]])
     rest = sum(part.rest for part in parts)
     if len(R) > d:
-        R, U, more = _compressed(SmallDesign(Data(Table(R), U, None), False), limit)
+        if fine:
+            R, U, more = triangular(np.hstack([R, U]), d)
+        else:
+            R, U, more = _compressed(SmallDesign(Data(Table(R), U, None), False), limit)
         rest = rest + more
     # Moving the shift keeps the offset small, however far a stream drifts.
     shift = first.shift + (first.offset + drift)

@@ -165,7 +165,7 @@ def _on_dask(
         partition = splits[0][0] is None
         tallies = chunks.tallies(rows if partition else [*rows, slice(0, chunks.n)])
         whole.append(reduce(Tally.joined, tallies) if partition else tallies.pop())
-        return [part.summary for part in tallies]
+        return [part.summary and part.summary.rounded() for part in tallies]
 
     pairs = list(paired(splits, summaries))
     source = Summarised(whole[0], centre, standardize)
