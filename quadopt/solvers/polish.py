@@ -61,7 +61,8 @@ def _with_runs(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
     if not (judge or concentrated or tilt(descent.w, system.scale) > 30):
         return None
     if prepared is None and is_ours(attempt.solver):
-        prepared = system.scale**-2  # without Jacobi, the small unknowns would not move
+        # Without Jacobi, the small unknowns would not move.
+        prepared = (system.scale.min() / system.scale) ** 2
     fall = max(1e-4 * system.scale.min() / system.scale.max(), 1e-17)
     while (r := system.A.extended_residual(system.b, descent.w)) is not None and r.any():
         before = descent.w, descent.r

@@ -41,8 +41,9 @@ class SparseDesign(StreamedDesign):
         self.shifted = self.X
         self._measure(s)
         # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full,
-        # so shifting it adds few entries.
-        steep = np.flatnonzero(self.total * self.offset**2 > 64 * self._squares)
+        # so shifting it adds few entries. Many rows average some of the loss out.
+        ratio = min(max(self.n / 16, 4), 64)
+        steep = np.flatnonzero(self.total * self.offset**2 > ratio * self._squares)
         if len(steep):
             self._shift(steep)
             self._measure(s)

@@ -34,7 +34,7 @@ class LeaveOneOut:
         if self.saturated:
             self.missed = spectrum.gains(lams) / spectrum.s[:, None]  # over λ, for the limit at 0
             self.missed /= self.missed.max(axis=0)
-            self.least = 0.0
+            self.least = min(1e-6, 1e8 * EPS * spectrum.condition)
         else:
             self.missed = spectrum.missed_shares(lams)
             self.least = min(0.005, 1e9 * EPS * spectrum.condition * min(spectrum.condition, 300))
