@@ -15,6 +15,15 @@ from quadopt.types import EPS, Array
 
 def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
     """Return W, s and V with R = W·diag(s)·Vᵀ, right for each column whatever its scale."""
+    W, s, V = _svd(R)
+    if (large := s > 30 * s.min()).any():
+        # A trace of a large direction in a small vector is rounding to V, but not to R·V.
+        traces = scaled(1 / s[large], matmul(matmul(W[:, large].T, R), V))
+        V = V - matmul(V[:, large], traces * (s[large, None] > 30 * s))
+    return W, s, V
+
+
+def _svd(R: Array) -> tuple[Array, Array, Array]:
     flip = R.shape[0] < R.shape[1]
     B = R.T if flip else R
     # The eigenvectors of the product are quickest. They serve if the other side is orthogonal too.
@@ -40,10 +49,7 @@ def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
     if failed:
         raise np.linalg.LinAlgError("The singular value decomposition of X did not converge.")
     s *= work[0] / work[1]
-    W, V = (right, left) if flip else (left, right)
-    # A trace of a huge column's direction in a small vector is rounding to V, but not to R·V.
-    traces = np.where(s[:, None] > 100 * s, scaled(quotient(1.0, s), W.T @ (R @ V)), 0.0)
-    return W, s, V - V @ traces
+    return (right, s, left) if flip else (left, s, right)
 
 
 class Spectrum:

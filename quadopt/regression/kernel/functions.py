@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import gamma as gamma_function
+from math import log
 from typing import Any
 
 import numpy as np
@@ -34,19 +35,28 @@ def _exp(values: Array) -> Array:
 
 
 def _minus_squared_distances(A: Any, B: Any, factor: float) -> Array:
-    """Return −factor·‖a − b‖², by one matrix product unless that would cancel."""
+    """Return −factor·‖a − b‖², by one matrix product except where that would cancel."""
     if not (sparse.issparse(A) or sparse.issparse(B)):
         centre = B.mean(axis=0)
         P, Q = A - centre, B - centre
     else:
         P, Q = A, B
     p, q = factor * _squares(P), factor * _squares(Q)
-    if min(p.max(), q.max()) > 500:  # only then can two rows be both far out and close together
-        return -factor * _distances(A, B, "sqeuclidean")
-    if P is A:
-        return 2 * factor * _dense(P @ Q.T) - p[:, None] - q
-    left = np.column_stack([2 * factor * P, -p, np.ones(len(p))])
-    return left.dot(np.column_stack([Q, np.ones(len(q)), -q]).T)
+    reach = min(p.max(), q.max())  # only rows both far out and close together cancel
+    if reach < 1e6:
+        if P is A:
+            out = 2 * factor * _dense(P @ Q.T) - p[:, None] - q
+        else:
+            left = np.column_stack([2 * factor * P, -p, np.ones(len(p))])
+            out = left.dot(np.column_stack([Q, np.ones(len(q)), -q]).T)
+        if reach <= 4:
+            return out
+        close = np.flatnonzero(out > -log(reach))
+        if len(close) <= out.size / 16:
+            i, j = np.divmod(close, len(q))
+            out[i, j] = -factor * _squares(A[i] - B[j])
+            return out
+    return -factor * _distances(A, B, "sqeuclidean")
 
 
 @dataclass(frozen=True)
