@@ -5,7 +5,9 @@ from functools import reduce
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import qr
 
+from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.summary import merge
 from quadopt.linalg.threads import over_blocks
 from quadopt.regression.selection.folds import Errors, Fold
@@ -28,21 +30,34 @@ class LeaveOneOut:
         self.weights = (
             np.ones(self.design.n) if self.design.weights is None else self.design.weights
         )
-        self.left = spectrum.V / spectrum.s
+        self.left, self.c = spectrum.V / spectrum.s, spectrum.c
+        self.W: Array | None = None  # the left singular vectors, where they must be held whole
         # Where the fit can match every row, 1 − leverage needs no subtraction.
         self.saturated = len(spectrum.s) >= spectrum.summary.rows - spectrum.centre
         if self.saturated:
             self.missed = spectrum.gains(lams) / spectrum.s[:, None]  # over λ, for the limit at 0
             self.missed /= self.missed.max(axis=0)
             self.least = min(1e-6, 1e8 * EPS * spectrum.condition)
+            if spectrum.condition > 1e4:
+                self._orthogonalise()
         else:
             self.missed = spectrum.missed_shares(lams)
             self.least = min(0.005, 1e9 * EPS * spectrum.condition * min(spectrum.condition, 300))
 
+    def _orthogonalise(self) -> None:
+        """Find the weakest directions, which rounding may swamp, as what the others leave."""
+        design, order = self.design, np.argsort(-self.spectrum.s)
+        W = design.rotated(slice(None), self.left)
+        kept, constant = self.weights > 0, np.sqrt(self.weights)[:, None][:, : design.centre]
+        Q = qr(np.hstack([constant, W[:, order]])[kept], mode="economic", check_finite=False)[0]
+        W[np.ix_(kept, order)] = Q[:, design.centre :]
+        self.W, self.c = W, matmul(W.T, design.targets().reshape(len(W), -1))
+
     def _block(self, rows: slice) -> tuple[Array, Array]:
         """Return the residuals, of shape (rows, L, k), and whether each row's can be trusted."""
-        design, c, missed = self.design, self.spectrum.c, self.missed
-        W, k = design.rotated(rows, self.left), c.shape[1]
+        design, c, missed = self.design, self.c, self.missed
+        W = design.rotated(rows, self.left) if self.W is None else self.W[rows].copy()
+        k = c.shape[1]
         if k < len(missed.T):
             residuals = np.stack([W.dot(missed * c[:, [j]]) for j in range(k)], axis=2)
         else:
