@@ -247,10 +247,8 @@ class _Newton:
         if found is None or self.idle > 2:
             self._settle(step)
             return False
-        (length, w, value), self.decrement = (
-            found,
-            min(decrement, self.decrement if unmeasurable else inf),
-        )
+        length, w, value = found
+        self.decrement = min(decrement, self.decrement if unmeasurable else inf)
         g = self._gradient(w)
         if length == 1 and self.model is not None and (self.tol or 0) < norms(g) / self.first:
             # If the model foretold the gradient, it is still exact, and worth solving in full.

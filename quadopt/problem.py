@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from quadopt.inputs.arrays import as_vectors
 from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import Controls, as_controls
-from quadopt.linalg.given import Watch, as_operator
+from quadopt.linalg.given import RowWatch, Watch, as_operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.system import System
 from quadopt.solution import Solution
@@ -46,7 +46,7 @@ class QuadraticProblem:
     array([0.0909, 0.6364])
     """
 
-    _watch: Watch | None = None
+    _watch: Watch | RowWatch | None
 
     def __init__(
         self,
@@ -56,15 +56,15 @@ class QuadraticProblem:
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
     ) -> None:
-        operator = as_operator(A)
-        b = as_vectors(b, "b", operator.shape[0]).copy()
-        self._system, self._bounds = System(operator, b), as_bounds(lower, upper, b.shape)
-        self._watch = Watch.over(A, operator)
+        self._system, self._bounds = _posed(A, b, lower, upper)
+        self._watch = Watch.over(A, self._system.A)
 
     @classmethod
-    def _of(cls, system: System, bounds: Bounds | None = None) -> "QuadraticProblem":
+    def _of(
+        cls, system: System, bounds: Bounds | None = None, watch: Any = None
+    ) -> "QuadraticProblem":
         problem = cls.__new__(cls)
-        problem._system, problem._bounds = system, bounds
+        problem._system, problem._bounds, problem._watch = system, bounds, watch
         return problem
 
     def _current(self) -> System:
@@ -115,9 +115,7 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        problem = self._of(System(self._system.A, b), bounds)
-        problem._watch = self._watch
-        return problem
+        return self._of(System(self._system.A, b), bounds, self._watch)
 
     def with_matrix(self, A: Any) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
@@ -129,9 +127,7 @@ class QuadraticProblem:
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         new.follow(old)
-        problem = self._of(System(new, self._system.b), self._bounds)
-        problem._watch = Watch.over(A, new)
-        return problem
+        return self._of(System(new, self._system.b), self._bounds, Watch.over(A, new))
 
     def solve(
         self,
@@ -224,8 +220,12 @@ def solve(
     -------
     Solution
     """
+    problem = QuadraticProblem._of(*_posed(A, b, lower, upper))  # too short-lived to need a watch
+    controls = as_controls(problem._system.b.shape, **keywords)
+    return checked(problem._minimise(solver, controls), controls)
+
+
+def _posed(A: Any, b: Any, lower: Any, upper: Any) -> tuple[System, Bounds | None]:
     operator = as_operator(A)
     b = as_vectors(b, "b", operator.shape[0]).copy()
-    controls = as_controls(b.shape, **keywords)
-    problem = QuadraticProblem._of(System(operator, b), as_bounds(lower, upper, b.shape))
-    return checked(problem._minimise(solver, controls), controls)
+    return System(operator, b), as_bounds(lower, upper, b.shape)

@@ -13,8 +13,11 @@ def back_substitute(R, c):
 
 
 def long_solve(A, b):
+    """Return the answer, or None if a pivot shows that A is not positive definite."""
     M = np.column_stack([A, b]).astype(LONG)
-    for j in range(len(A) - 1):
+    for j in range(len(A)):
+        if not M[j, j] > 0:
+            return None
         M[j + 1 :] -= np.outer(M[j + 1 :, j] / M[j, j], M[j])
     return back_substitute(M[:, :-1], M[:, -1]).astype(float)
 

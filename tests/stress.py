@@ -100,12 +100,11 @@ def quadratic(rng):
         OUTCOMES["quadratic", "refused"] += 1
         assert values[0] < 1e-13 * values[-1]
         return
-    if values[0] < max(1e-15, EPS * values[-1]):
+    if values[0] < max(1e-15, EPS * values[-1]) or (w := long_solve(A, b)) is None:
         # Only an iterative solver may miss that there is no minimum.
         assert solution.solver != "cholesky" or values[0] > 0
         OUTCOMES["quadratic", "singular, unseen"] += 1
         return
-    w = long_solve(A, b)
     reference = error(scipy.linalg.cho_solve(scipy.linalg.cho_factor(A), b), w, scale)
     judge(
         "quadratic",

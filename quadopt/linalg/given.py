@@ -7,9 +7,11 @@ from scipy import sparse
 
 from quadopt.inputs.matrices import as_symmetric
 from quadopt.linalg.blas import matmul
+from quadopt.linalg.least_squares.primal import GramOperator
 from quadopt.linalg.operators import DenseOperator, MatrixFreeOperator, Operator
 from quadopt.linalg.sparse.operator import SparseOperator
-from quadopt.linalg.vectors import probe
+from quadopt.linalg.vectors import norms, probe, quotient, scaled, worst_ratio
+from quadopt.types import Array
 
 
 def as_operator(A: Any) -> Operator:
@@ -27,7 +29,7 @@ class Watch:
 
     def __init__(self, given: Any, operator: Operator) -> None:
         self.given = given
-        self.state = self._print(), operator
+        self.state = self._fingerprint(), operator
 
     @classmethod
     def over(cls, given: Any, operator: Operator) -> "Watch | None":
@@ -38,7 +40,7 @@ class Watch:
             return None
         return cls(given, operator)
 
-    def _print(self) -> bytes:
+    def _fingerprint(self) -> bytes:
         A, v = self.given, probe(self.given.shape[1])
         if type(A) is not np.ndarray:
             return np.asarray(A @ v.copy()).tobytes()
@@ -48,7 +50,7 @@ class Watch:
 
     def operator(self) -> Operator:
         """Return the operator, checked and wrapped afresh if the matrix has changed."""
-        mark, (known, operator) = self._print(), self.state
+        mark, (known, operator) = self._fingerprint(), self.state
         if mark != known:
             old, operator = operator, as_operator(self.given)
             if operator.shape != old.shape:
@@ -56,3 +58,24 @@ class Watch:
             operator.follow(old)
             self.state = mark, operator
         return operator
+
+
+class RowWatch:
+    """Knows a regression's rows by their gradient at a fixed point."""
+
+    def __init__(self, operator: GramOperator) -> None:
+        self.watched, self.inverse = operator, quotient(1.0, np.sqrt(operator.design.squares()))
+        self.known = self._fingerprint()
+
+    @np.errstate(all="ignore")
+    def _fingerprint(self) -> Array:
+        design = self.watched.design
+        point = np.multiply.outer(self.inverse * probe(design.d), design.target_size + 1e-100)
+        return scaled(self.inverse, design.normal(point, True))
+
+    def operator(self) -> Operator:
+        """Return the operator, whose means and b would be stale if the rows had changed."""
+        # The rounding depends on the number of threads, which may change.
+        if worst_ratio(norms(self._fingerprint() - self.known), norms(self.known)) > 1e-11:
+            raise ValueError("X, y or sample_weight has been changed in place. Pose a new problem.")
+        return self.watched

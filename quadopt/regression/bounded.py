@@ -60,6 +60,5 @@ def _face(
             rest = design.y - linear_map(design.data.table, held, 0.0)
             data = Data(Table(design.X[:, free]), rest, design.weights)
             design = make_design(data, design.centre)
-    return solve_one(design, penalty[free], np.broadcast_to(units, len(w))[free], solver, controls)[
-        0
-    ]
+    units = np.broadcast_to(units, len(w))[free]
+    return solve_one(design, penalty[free], units, solver, controls)[0]

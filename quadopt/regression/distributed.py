@@ -89,7 +89,9 @@ class Chunks:
         """Return a tally for each group of rows, a slice or an index array, in one pass."""
         delayed = self.dask.delayed
         level = [
-            delayed(_tallies)(*arguments, low, [_within(rows, low, high) for rows in groups])
+            delayed(_tallies)(
+                *arguments, low, self.n, [_within(rows, low, high) for rows in groups]
+            )
             for (low, high), *arguments in zip(self.spans, *self.columns)
         ]
         while len(level) > 1:
@@ -120,11 +122,13 @@ def _within(rows: Any, low: int, high: int) -> Any:
     return rows[(rows >= low) & (rows < high)] - low
 
 
-def _tallies(X: Any, y: Any, sample_weight: Any, low: int, groups: list[Any]) -> list[Tally]:
+def _tallies(
+    X: Any, y: Any, sample_weight: Any, low: int, n: int, groups: list[Any]
+) -> list[Tally]:
     with _rows_counted_from(low):
         data = as_data(X, y, sample_weight, chunk=True)
         try:
-            return [tally(data, rows) for rows in groups]
+            return [tally(data, n, rows) for rows in groups]
         except ValueError:
             data.table.check_finite()  # which counts rows from the chunk's start, not a group's
             raise
@@ -157,14 +161,10 @@ def lazily(function: Callable[[Any], Array], X: Any) -> Any:
     dask, arrays = optional("dask", "dask"), optional("dask.array", "dask")
     parts, lengths = _row_blocks(X)
     # An empty block checks the columns now, and shows the result's shape.
-    known = hasattr(X, "chunks") and not np.isnan(X.shape[1:]).any()
-    sample = function(
-        np.empty((0, *X.shape[1:]))
-        if known
-        else X._meta
-        if hasattr(X, "columns")
-        else parts[0][:0].compute()
-    )
+    if hasattr(X, "chunks") and not np.isnan(X.shape[1:]).any():
+        sample = function(np.empty((0, *X.shape[1:])))
+    else:
+        sample = function(X._meta if hasattr(X, "columns") else parts[0][:0].compute())
     apply = dask.delayed(partial(_applied, function), traverse=False)
     return arrays.concatenate([
         arrays.from_delayed(apply(part, low), (length, *sample.shape[1:]), meta=sample)

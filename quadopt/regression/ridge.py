@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quadopt.inputs.bounds import as_bounds
-from quadopt.inputs.regression import as_data, as_penalty
+from quadopt.inputs.regression import as_data
+from quadopt.linalg.given import RowWatch
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.problem import QuadraticProblem
 from quadopt.regression.fit import RidgeFit
-from quadopt.regression.prepare import Plan, make_design, penalty_units
-from quadopt.regression.sources import open_source
+from quadopt.regression.prepare import NO_PLAN, Plan
+from quadopt.regression.sources import InMemory, open_source
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.protocol import Solver
 
@@ -86,7 +86,7 @@ def ridge_problem(
 ) -> QuadraticProblem:
     """Return ridge regression as the quadratic with A = XᵀX + λI and b = Xᵀy.
 
-    A multiplies through X, which must not be changed while the problem is in use, and
+    A multiplies through X, so changing X or y in place is an error at the next use.
     ``numpy.asarray(problem.A)`` forms it. With an intercept, X and y are centred first.
 
     Parameters
@@ -100,13 +100,11 @@ def ridge_problem(
     QuadraticProblem
         Of order d, whose minimiser is `ridge`'s ``coef``.
     """
-    data = as_data(X, y, sample_weight)
-    penalty = as_penalty(lam, data.table.values.shape[1], data.y.shape, data.table.names)
-    if np.ndim(penalty) == 2:
-        if np.ptp(penalty):
+    source = InMemory(as_data(X, y, sample_weight), bool(fit_intercept), bool(standardize), NO_PLAN)
+    lam, bounds = source.checked(lam, lower, upper)
+    if np.ndim(lam) == 2:
+        if np.ptp(lam):
             raise ValueError("lam per target gives each target its own A. Pose one for each.")
-        penalty = float(penalty[0, 0])
-    design = make_design(data, bool(fit_intercept))
-    penalty = penalty * penalty_units(design, standardize)
-    bounds = as_bounds(lower, upper, design.cross.shape, data.table.names)
-    return QuadraticProblem._of(LeastSquares(design, penalty, strict=False), bounds)
+        lam = float(lam[0, 0])
+    system = LeastSquares(source.design, lam * source.units, strict=False)
+    return QuadraticProblem._of(system, bounds, RowWatch(system.A))

@@ -1,7 +1,5 @@
 """Which system a ridge fit solves: the primal, the dual or, failing those, QR."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -10,16 +8,14 @@ from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.controls import DEFAULTS, Controls
-from quadopt.linalg.least_squares.design import ALL, Design
+from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.dual import DualLeastSquares
-from quadopt.linalg.least_squares.per_target import PerTargetOperator
 from quadopt.linalg.least_squares.primal import LeastSquares
 from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
 from quadopt.linalg.vectors import norms, scaled
 from quadopt.problem import QuadraticProblem
-from quadopt.solution import Solution, side_by_side
+from quadopt.solution import Solution
 from quadopt.solvers.cg import ConjugateGradient
-from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.descent import STALLED
 from quadopt.solvers.driver import minimise
 from quadopt.solvers.preconditioners import is_callers
@@ -27,58 +23,10 @@ from quadopt.solvers.stopping import DIRECT_FLOOR, ITERATIVE_FLOOR
 from quadopt.types import EPS
 
 
-def solve_ridge(
-    design: Design, lam: Any, units: Any, solver: Any, controls: Controls
-) -> tuple[Solution, Any]:
-    """Return the solution and the intercept for any shape of `lam`."""
-    if isinstance(lam, float) or lam.ndim == 1:
-        return solve_one(design, lam * units, units, solver, controls)
-    plain = solver == "auto" and controls is DEFAULTS and design.dense and design.d < design.n
-    if plain and lam.all() and _decomposition_pays(design, len(np.unique(lam))):
-        system = LeastSquares(design, 0.0, True)
-        system.A = PerTargetOperator(design, lam[0], units)
-        with suppress(NotPositiveDefiniteError):
-            solution = QuadraticProblem._of(system)._minimise(Cholesky("double"), controls)
-            if solution.converged and not _hides_error(system, solution, design, DIRECT_FLOOR):
-                solution.solver, solution.reason = "spectral", "one decomposition serves every lam"
-                return solution, design.intercept(solution.w)
-
-    def solve(value: float, targets: Any, controls: Controls) -> tuple[Solution, Any]:
-        own = design if targets is ALL else design.select(targets)
-        return solve_one(own, value * units, units, solver, controls)
-
-    return per_target(solve, lam, design.cross.shape, controls)
-
-
-def _decomposition_pays(design: Design, penalties: int) -> bool:
-    """It costs about 24 factors. Without it, each penalty costs a factor and a pass over X."""
-    return penalties > 3 and penalties * (1 + 75 * design.n / design.d**2) > 24
-
-
-def per_target(
-    solve: Callable[[float, Any, Controls], tuple[Solution, Any]],
-    lam: Any,
-    shape: tuple[int, ...],
-    controls: Controls,
-) -> tuple[Solution, Any]:
-    """Call solve(penalty, targets, controls) once for each distinct penalty, and join the fits."""
-    values, groups = np.unique(lam, return_inverse=True)
-    if len(values) == 1:
-        return solve(float(values[0]), ALL, controls)
-    coef = np.zeros(shape) if controls.w0 is None else controls.w0.copy()
-    intercept, parts = np.empty(shape[1]), []
-    for group, value in enumerate(values.tolist()):
-        targets = np.flatnonzero(groups == group)
-        part, intercept[targets] = solve(value, targets, controls.narrowed(coef, targets))
-        coef[:, targets] = part.w
-        parts.append(part)
-    return side_by_side(parts, coef), intercept
-
-
 def solve_one(
     design: Design, penalty: Any, units: Any, solver: Any, controls: Controls
 ) -> tuple[Solution, Any]:
-    """As `solve_ridge`, for a penalty that all targets share, already multiplied by `units`."""
+    """Return the solution and the intercept, for a penalty already multiplied by `units`."""
     start = perf_counter()
     n, d = design.n, design.d
     free = d * (not penalty) if isinstance(penalty, float) else d - np.count_nonzero(penalty)
@@ -160,16 +108,13 @@ def _by_normal_equations(
     floor = DIRECT_FLOOR
     if solution.solver != "cholesky":
         floor = ITERATIVE_FLOOR if dual or np.all(penalty) else np.inf
-    if (
-        solution.converged
-        and controls.tol is None
-        and _hides_error(system, solution, design, floor)
-    ):
+    if solution.converged and controls.tol is None and hides_error(system, solution, design, floor):
         solution.converged, solution.reason = False, STALLED
     return solution
 
 
-def _hides_error(system: Any, solution: Solution, design: Design, floor: float) -> bool:
+def hides_error(system: Any, solution: Solution, design: Design, floor: float) -> bool:
+    """Say whether rounding that no residual shows may have put the error above the floor."""
     cheap = design.n * design.d <= 10_000  # QR costs next to nothing, so take it sooner
     return system.unseen_error(solution.w) > (floor / 10 if cheap else floor)
 
@@ -191,6 +136,5 @@ def _by_qr(
     if controls.callback is not None:
         controls.callback(w.copy())
     seconds = perf_counter() - start
-    return Solution(
-        w, objective, residual, converged, "qr", why, seconds, [(1, 0), last]
-    ), intercept
+    solution = Solution(w, objective, residual, converged, "qr", why, seconds, [(1, 0), last])
+    return solution, intercept

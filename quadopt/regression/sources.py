@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quadopt.inputs.bounds import as_bounds
+from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import as_controls
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
 from quadopt.inputs.tables import Table
@@ -20,6 +20,7 @@ from quadopt.linalg.least_squares.summary import summarise
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.bounded import solve_bounded
 from quadopt.regression.distributed import Chunks, is_dask
+from quadopt.regression.penalties import solve_ridge
 from quadopt.regression.prepare import (
     FOR_SUMMARY,
     Plan,
@@ -28,7 +29,6 @@ from quadopt.regression.prepare import (
     penalty_units,
     standard_units,
 )
-from quadopt.regression.routes import solve_ridge
 from quadopt.regression.tally import SELECTION_LIMIT, Accumulated, Tally
 from quadopt.solution import Solution
 from quadopt.solvers.driver import checked
@@ -88,20 +88,20 @@ class Source(ABC):
         """Have the last word on a solution, and return its intercept."""
         return intercept
 
+    def checked(self, lam: Any, lower: Any, upper: Any) -> tuple[Any, Bounds | None]:
+        """Return the penalty and the bounds, matched by name to the columns of X and y."""
+        design, targets, names = self.design, self.setting.targets, self.names
+        lam = as_penalty(by_target(lam, targets, "lam"), design.d, design.y.shape, names)
+        lower, upper = by_target(lower, targets, "lower"), by_target(upper, targets, "upper")
+        return lam, as_bounds(lower, upper, design.cross.shape, names)
+
     def fit(
         self, lam: Any, solver: Any = "auto", lower: Any = None, upper: Any = None, **keywords: Any
     ) -> tuple[Any, ...]:
         """Solve for one penalty, and return the fields of a `RidgeFit`."""
-        design = self.design
-        targets, names = self.setting.targets, self.names and list(self.names)
-        lam = as_penalty(by_target(lam, targets, "lam"), design.d, design.y.shape, names)
+        design, names = self.design, self.names and list(self.names)
+        lam, bounds = self.checked(lam, lower, upper)
         controls = as_controls(design.cross.shape, **keywords)
-        bounds = as_bounds(
-            by_target(lower, targets, "lower"),
-            by_target(upper, targets, "upper"),
-            design.cross.shape,
-            names,
-        )
         with self._calm():
             if bounds is None:
                 solution, intercept = solve_ridge(design, lam, self.units, solver, controls)
@@ -201,7 +201,7 @@ class Summarised(Source):
         summary = tally.summary.rounded()
         self.summary, self.names, self.rest = summary, tally.names, summary.rest
         self.setting = Setting(centre, standardize, summary.weight, tally.targets)
-        self.design = summary.design(centre, 1 + len(tally.y_shape))
+        self.design = tally.summary.design(centre, 1 + len(tally.y_shape))
         self.units = 1.0
         if standardize:
             variances = np.einsum("ij,ij->j", summary.R, summary.R) / summary.weight

@@ -50,7 +50,8 @@ class RidgeAccumulator(Accumulated):
         RidgeAccumulator
             Itself.
         """
-        self._tally = self._tally.joined(tally(as_data(X, y, sample_weight, chunk=True)))
+        data = as_data(X, y, sample_weight, chunk=True)
+        self._tally = self._tally.joined(tally(data, self.rows + len(data.y)))
         return self
 
     def __add__(self, other: Any) -> "RidgeAccumulator":

@@ -89,12 +89,11 @@ class Accumulated:
 
 
 @np.errstate(all="ignore")
-def tally(data: Data, rows: Any = slice(None)) -> Tally:
-    """Summarise rows that will not be read again."""
+def tally(data: Data, total: int, rows: Any = slice(None)) -> Tally:
+    """Summarise rows that will not be read again, out of `total` rows so far."""
     d = data.table.values.shape[1]
     memory.require(48 * d**2, f"A summary of {d:,} columns", "Fit X in memory, with quadopt.ridge.")
-    n = len(range(len(data.y))[rows] if isinstance(rows, slice) else rows)
-    if affordable(n, d + prod(data.y.shape[1:])):
+    if affordable(total, d + prod(data.y.shape[1:])):
         part = data.take(rows)
         part.table.check_finite()
         summary = summarise_finely(part) if _has_weight(part) else None

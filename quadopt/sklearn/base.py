@@ -26,9 +26,7 @@ class Estimator(BaseEstimator):
 
     def _features(self, X: Any, reset: bool) -> Any:
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub"
-        if plain and not hasattr(
-            self, "feature_names_in_"
-        ):  # validate_data takes longer than a fit
+        if plain and not hasattr(self, "feature_names_in_"):  # validate_data outlasts a small fit
             if reset:
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:

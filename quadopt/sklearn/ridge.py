@@ -1,6 +1,7 @@
 """Ridge and RidgeClassifier."""
 
 import warnings
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from quadopt.sklearn.base import Classifier, Linear, Regressor, by_position, per
 
 _SOLVERS = {"auto": "auto", "cholesky": "cholesky", "svd": "cholesky"}
 _SOLVERS |= dict.fromkeys(["sparse_cg", "lsqr", "sag", "saga", "lbfgs"], "cg")
-_SUMMARISED_UP_TO = 10_000  # entries of X, below which `fit` can afford to prepare `partial_fit`
+_KEPT_UP_TO = 10_000  # entries of X, below which `fit` keeps a copy for `partial_fit`
 
 
 class _Ridge(Linear):
@@ -78,33 +79,39 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
     solver_ : str
     """
 
+    _seen: tuple[Any, ...] | RidgeAccumulator | None
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X of shape (n, d) to y of shape (n,) or (n, k), forgetting earlier rows."""
         data = self._features(X, reset=True), by_position(y)
         weights = by_position(sample_weight)
-        if not isinstance(self.alpha, float) and np.size(self.alpha) not in (
-            1,
-            np.size(y) // data[0].shape[0],
-        ):
+        n, d = data[0].shape
+        if not isinstance(self.alpha, float) and np.size(self.alpha) not in (1, np.size(y) // n):
             raise ValueError("alpha must be one number, or one for each target.")
         self._take(ridge(*data, sample_weight=weights, **self._keywords()))
-        n, d = data[0].shape
-        small = d < n and n * d <= _SUMMARISED_UP_TO
-        self._stream = RidgeAccumulator().update(*data, weights) if small else None
+        self._seen = deepcopy((*data, weights)) if d < n and n * d <= _KEPT_UP_TO else None
         return self
+
+    def _stream(self) -> RidgeAccumulator | None:
+        """Summarise the rows that `fit` kept, which would have cost more than the fit itself."""
+        seen = getattr(self, "_seen", RidgeAccumulator())
+        return RidgeAccumulator().update(*seen) if isinstance(seen, tuple) else seen
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()  # a pickle holds no training rows
+        return state | {"_seen": self._stream()} if "_seen" in state else state
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, X of shape (m, d), and fit all the rows so far exactly."""
-        stream = getattr(self, "_stream", RidgeAccumulator())
-        X = self._features(X, reset=not hasattr(self, "_stream"))
+        X, stream = self._features(X, reset=not hasattr(self, "_seen")), self._stream()
         if stream is None:
             raise ValueError(
                 "fit kept no summary of its rows, so partial_fit cannot add to them. "
                 "Use partial_fit from the first chunk on."
             )
-        stream = stream + RidgeAccumulator().update(X, by_position(y), by_position(sample_weight))
+        stream = copy(stream).update(X, by_position(y), by_position(sample_weight))
         self._take(stream.fit(**self._keywords()))
-        self._stream = stream
+        self._seen = stream
         return self
 
 

@@ -36,16 +36,10 @@ def fits(title, X, y, lam=1.0, weights=None, peer=None, **options):
 
 def ridge_cases():
     # Among these are both sides of the thresholds for blocks, float32 and the dual.
-    shapes = [
-        (10, 3),
-        (3000, 40),
-        (6400, 40),
-        (6700, 40),
-        (30_000, 40),
-        (3_000_000, 3),
-        (90_000, 155),
-    ]
-    shapes += [(90_000, 165), (9000, 1300), (1500, 1490), (1490, 1500), (60, 700), (300, 70_000)]
+    shapes = [(10, 3), (3000, 40), (6400, 40), (6700, 40), (11_000, 40), (11_500, 40), (30_000, 40)]
+    shapes += [(3_000_000, 3), (90_000, 155), (90_000, 165), (90_000, 235), (90_000, 245)]
+    shapes += [(9000, 1300), (1500, 1490), (1490, 1500), (60, 700), (110, 4000), (110, 12_000)]
+    shapes += [(300, 70_000)]
     for shape in [*shapes, (10_000_000, 70)]:
         yield fits("C", *regression(RNG, *shape))
     for shape in (700, 12), (400_000, 60), (40_000, 600):
@@ -61,7 +55,12 @@ def ridge_cases():
         yield fits("collinear", X, y)
         X[:, 1] = X[:, 0]  # where scikit-learn needs its SVD to be right
         yield fits("repeated column", X, y, 0.0, peer=linear_model.LinearRegression())
-    for k in 4, 40, 1000:
+    X, y = regression(RNG, 400, 25_000)
+    for name, form in list(FORMS.items())[1:]:
+        yield fits(name, form(X), y)
+    yield fits("weights", X, y, weights=RNG.random(len(X)))
+    yield fits("standardised", X, y, standardize=True)
+    for k in 3, 4, 12, 40, 1000:
         X, y = regression(RNG, 25_000, 250, k=k)
         yield fits(f"{k} targets", X, y)
         yield fits(f"{k} penalties", X, y, np.geomspace(1, 100, k)[None])
@@ -95,7 +94,7 @@ def estimator_cases():
         for shape in (
             [(35, 4), (1900, 6), (2100, 6), (5000, 20)]
             if kernel
-            else [(35, 4), (2500, 30), (70_000, 120), (250, 3000)]
+            else [(35, 4), (700, 12), (2500, 30), (70_000, 120), (250, 3000)]
         ):
             X, y = regression(RNG, *shape, spread=0.3)
             y = np.digitize(y, np.quantile(y, [0.3, 0.6])) if "Classifier" in name else y

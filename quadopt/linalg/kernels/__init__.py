@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
+
+U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
 
 
 def kernel(function: Callable[..., Any]) -> Any:

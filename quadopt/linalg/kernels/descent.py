@@ -7,17 +7,15 @@ thread that is not running, and the result does not depend on who did what.
 
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from quadopt.linalg.kernels import kernel
+from quadopt.linalg.kernels import U, kernel
 from quadopt.types import Array
 
 CURVATURE, ADVANCE, TURN = range(3)
 LINE = 16  # each part's flags and sums fill cache lines of their own
 _IDLE_SPINS = 3_000_000  # about a millisecond
-U = np.uint64  # unsigned indices spare Numba a check for negative ones
 
 
 @intrinsic

@@ -6,11 +6,9 @@ update matrix, of which the lower triangle is used.
 
 import numpy as np
 
-from quadopt.linalg.kernels import kernel
+from quadopt.linalg.kernels import U, kernel
 from quadopt.linalg.kernels.lapack import dpotrf, dsyrk, dtrsm
 from quadopt.types import Array
-
-U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
 
 
 @kernel

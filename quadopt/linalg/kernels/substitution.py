@@ -1,11 +1,7 @@
 """Triangular solves with a supernodal factor."""
 
-import numpy as np
-
-from quadopt.linalg.kernels import kernel
+from quadopt.linalg.kernels import U, kernel
 from quadopt.types import Array
-
-U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
 
 
 @kernel

@@ -11,7 +11,7 @@ LONG = np.longdouble
 
 
 def affordable(rows: int, columns: int) -> bool:
-    """Say whether `triangular` takes under about a millisecond."""
+    """Say whether `triangular` takes under about two milliseconds."""
     return rows * columns**2 <= 250_000
 
 

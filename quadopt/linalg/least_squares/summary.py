@@ -37,7 +37,7 @@ class Summary(NamedTuple):
     R : ndarray of shape (m, d), with m ≤ d
     U : ndarray of shape (m, k)
     rest : ndarray of shape (k,)
-        The arrays may be in long double, which only `merge` takes: see `rounded`.
+        The arrays may be in long double, which only `merge` and `design` take: see `rounded`.
     """
 
     rows: int
@@ -78,11 +78,14 @@ class Summary(NamedTuple):
     def design(self, centre: bool, ndim: int) -> SmallDesign:
         """Return a design with the same coefficients, for targets of `ndim` dimensions."""
         R, U = self.system(centre)
+        if R.dtype != np.float64:  # a triangle loses least by rounding
+            triangular(both := np.hstack([R, U]), R.shape[1])
+            R, U = np.hsplit(both.astype(np.float64), [R.shape[1]])
         # Rows of zeros keep a summary that is nearly square on the primal route.
         spare = R.shape[1] + 1 - len(R) if 2 * len(R) >= R.shape[1] or not len(R) else 0
         R, U = (np.vstack([M, np.zeros((spare, M.shape[1]))]) for M in (R, U))
         design = SmallDesign(Data(Table(R), U if ndim == 2 else U[:, 0], None), False)
-        design.rows_behind, design.baseline = self.rows, self.baseline(centre)
+        design.rows_behind, design.baseline = self.rows, self.rounded().baseline(centre)
         return design
 
     def baseline(self, centre: bool) -> Any:
@@ -171,7 +174,7 @@ def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
     if len(parts) == 1:
         return parts[0]
     height, width = sum(len(part.R) + 1 for part in parts), len(parts[0].shift)
-    fine = affordable(height, width) and any(part.R.dtype != np.float64 for part in parts)
+    fine = affordable(height, width) and all(part.R.dtype != np.float64 for part in parts)
     parts = [part if fine else part.rounded() for part in parts]
     first, *others = parts = sorted(parts, key=lambda part: -part.weight)
     d, weight, drift, links = first.R.shape[1], first.weight, 0.0 * first.offset, []

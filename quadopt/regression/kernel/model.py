@@ -20,9 +20,9 @@ from quadopt.linalg.vectors import scaled
 from quadopt.problem import QuadraticProblem
 from quadopt.regression.kernel.functions import NamedKernel, as_kernel
 from quadopt.regression.kernel.system import KernelSystem
+from quadopt.regression.penalties import per_target
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.prepare import Plan
-from quadopt.regression.routes import per_target
 from quadopt.regression.sources import InMemory
 from quadopt.solution import Solution
 from quadopt.solvers.cg import ConjugateGradient

@@ -12,9 +12,9 @@ from quadopt.linalg.blas import matmul
 from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.least_squares.summary import Summary, merge
 from quadopt.linalg.vectors import dots
+from quadopt.regression.penalties import solve_ridge
 from quadopt.regression.predict import linear_map
 from quadopt.regression.prepare import make_design
-from quadopt.regression.routes import solve_ridge
 from quadopt.regression.sources import InMemory
 from quadopt.regression.tally import SELECTION_LIMIT, summary_of
 from quadopt.solvers.driver import checked
@@ -135,11 +135,8 @@ class IterativeFold:
         train = self.data.take(np.delete(every, self.test) if self.train is None else self.train)
         if train.weights is not None and not train.weights.any():
             raise ValueError(NO_TRAINING_ROWS)
-        design, controls, test = (
-            make_design(train, self.centre),
-            Controls(),
-            self.data.take(self.test),
-        )
+        design, test = make_design(train, self.centre), self.data.take(self.test)
+        controls = Controls()
         out = np.empty((len(self.targets), len(lams), self.targets.shape[1]))
         for j in np.argsort(-lams):
             solution, intercept = solve_ridge(design, float(lams[j]), self.units, "auto", controls)

@@ -90,18 +90,8 @@ class _ActiveSet:
             (self.last.solver, self.last.reason) if self.last else ("active set", "no solve ran")
         )
         reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
-        seconds = perf_counter() - start
-        return Solution(
-            best,
-            lowest[1],
-            lowest[0],
-            not failure,
-            name,
-            reason,
-            seconds,
-            trace,
-            bounds.active(best),
-        )
+        seconds, active, (residual, value) = perf_counter() - start, bounds.active(best), lowest
+        return Solution(best, value, residual, not failure, name, reason, seconds, trace, active)
 
     def _minimum(self, state: Array, w: Array, needed: bool = True) -> Array:
         """Return the minimum on the face where `state` holds unknowns at their bounds."""
