@@ -30,7 +30,7 @@ class Columns:
             for kind in others:
                 out[kind.which] = kind.gather(rows, kind.which)
             return out.T
-        chosen = np.arange(self.shape[1])[which].tolist()
+        chosen = range(self.shape[1])[which] if isinstance(which, slice) else which
         return np.array([self.columns[j][rows] for j in chosen], dtype=np.float64).T
 
     def __reduce__(self) -> tuple[Any, ...]:

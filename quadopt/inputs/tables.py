@@ -12,7 +12,7 @@ from quadopt.inputs.arrays import as_real, not_finite, place
 from quadopt.inputs.columns import Columns
 from quadopt.inputs.sparse import as_csr
 
-JOINED_UP_TO = 450_000  # entries of a frame that are quicker to copy than to read by columns
+JOINED_UP_TO = 450_000  # entries
 
 
 class Table(NamedTuple):
@@ -83,13 +83,18 @@ def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[A
     return list(order)
 
 
+def _worth_joining(rows: int, columns: int) -> bool:
+    """Say whether one copy of a frame is quicker than handling its columns one by one."""
+    return 0 < rows * columns <= JOINED_UP_TO or 0 < rows <= min(columns, 4096)
+
+
 def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
-    """Say whether a frame is small, of floats and in order, so that one call converts it."""
-    if not 0 < frame.height * frame.width <= JOINED_UP_TO or (
-        order is not None and frame.columns != order
-    ):
+    """Say whether one call should convert a frame, as it holds plain numbers, in order."""
+    if not _worth_joining(*frame.shape) or (order is not None and frame.columns != order):
         return False
-    return all(dtype.is_float() for dtype in frame.dtypes)
+    return all(
+        str(dtype) in ("Float64", "Float32", "Int64", "Int32") for dtype in set(frame.dtypes)
+    )
 
 
 def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
@@ -99,8 +104,9 @@ def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
         frame = frame[names]
     dtypes = set(frame.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
-        if frame.size <= JOINED_UP_TO:
-            return Table(frame.to_numpy(np.float64), names, frame.index)
+        if _worth_joining(*frame.shape):  # which copies nothing if it is one block
+            common = None if len(dtypes) == 1 else np.float64
+            return Table(frame.to_numpy(common), names, frame.index)
         if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
             return Table(frame.to_numpy(), names, frame.index)  # one block, so this is a view
     elif all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):

@@ -8,14 +8,9 @@ import numpy as np
 
 from quadopt.inputs.regression import Data
 from quadopt.linalg import memory
+from quadopt.linalg.least_squares.compress import WELL_CONDITIONED
 from quadopt.linalg.least_squares.extended import affordable
-from quadopt.linalg.least_squares.summary import (
-    WELL_CONDITIONED,
-    Summary,
-    merge,
-    summarise,
-    summarise_finely,
-)
+from quadopt.linalg.least_squares.summary import Summary, merge, summarise, summarise_finely
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.prepare import FOR_SUMMARY, make_design
 

@@ -195,8 +195,9 @@ class SmallDesign(Design):
                 share.fill(1 / self.n)
             else:
                 share = self.weights / self.total
-            # Shifting by a row of the data makes a constant column exactly zero.
-            first, long = self._heaviest(), self.n > 1000  # long sums round less about the mean
+            # Shifting by a row of the data makes a constant column exactly zero. Shifting by the
+            # mean takes longer to prepare, but rounds less in long sums and saves a subtraction.
+            first, long = self._heaviest(), self.n > 1000 or X.size > 50_000
             self.shift = snapped(matmul(X.T, share), X[first], self.n) if long else X[first]
             self.y_shift = y[first]
             X, y = X - self.shift, y - self.y_shift

@@ -16,7 +16,7 @@ def affordable(rows: int, columns: int) -> bool:
 
 
 def triangular(M: Array, d: int) -> tuple[Array, Array, Array]:
-    """As `qr.compress`, for M = [rows, targets] with d columns of rows. M is overwritten."""
+    """Return R, U and rest, as `compress` does, for M = [Z, T] with d columns of Z, in place."""
     height = min(len(M), d)
     for j in range(height):
         v = M[j:, j].copy()

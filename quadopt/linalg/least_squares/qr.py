@@ -1,6 +1,6 @@
 """The stable route, for rank deficiency and conditioning beyond the normal equations."""
 
-from math import sqrt
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -8,37 +8,10 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.compensated import exact_dot, gradient
+from quadopt.linalg.least_squares.compress import TOO_LARGE, WELL_CONDITIONED, compress
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.vectors import norms, quotient, scaled, worst_ratio
 from quadopt.types import EPS, Array
-
-_REMEDY = "X is too ill-conditioned for any other method: raise lam, or standardise its columns."
-
-
-def compress(rows: Array, targets: Array) -> tuple[Array, Array, Array]:
-    """Return R, QᵀT and the squared length of the rest of T, for 2-D targets."""
-    height = min(rows.shape)
-    packed, reflectors, _ = lapack.dgeqrt(min(32, height), rows)
-    rotated, _ = lapack.dgemqrt(packed[:, :height], reflectors, targets, trans="T")
-    rest = rotated[height:]
-    return np.triu(packed[:height]), rotated[:height].copy(), np.einsum("ij,ij->j", rest, rest)
-
-
-def triangle(design: Design) -> tuple[Array, Array, Array]:
-    """`compress` Z and T, block by block."""
-    d = design.d
-    step = max(4 * d, 1024)  # longer sums of repeated values would round more than we allow for
-    memory.require(8 * 4 * min(step + d, design.n) * d, "A QR factorisation of X", _REMEDY)
-    # The intercept's column comes along, to take up the rounding that centring left.
-    extra, k = int(design.centre), design.y[0].size
-    R, U, rest = np.empty((0, d + extra)), np.empty((0, k)), np.zeros(k)
-    for start in range(0, design.n, step):
-        rows = slice(start, start + step)
-        T = design.targets(rows)
-        Z = np.hstack([design.weighted(np.ones((len(T), extra)), rows), design.part(rows)])
-        R, U, lost = compress(np.vstack([R, Z]), np.vstack([U, T.reshape(len(T), k)]))
-        rest += lost
-    return R[extra:, extra:], U[extra:], rest
 
 
 def column_noise(lengths: Array, baseline: Any, rows: int) -> Array:
@@ -148,7 +121,8 @@ def sensitivity(design: Design, penalty: Any, w: Array, rest: Array) -> float:
 
 def solve_tall(design: Design, penalty: Array, units: Array) -> tuple[Array, Any]:
     """Return the coefficients and the intercept, refined against the data."""
-    R, U, _ = triangle(design)
+    large = not design.small and design.n > 2 * design.d
+    R, U, _ = compress(design, WELL_CONDITIONED if large and design.dense else inf)
     U = U.reshape(len(U), *design.y.shape[1:])
     factor, lengths = _stacked_factor(design, R, penalty), norms(R)
     if design.d > design.n and factor.null.size:
@@ -192,7 +166,7 @@ def row_space(
     if not len(columns):
         return np.empty((0, 0)), np.empty((design.n, 0))
     need = 8 * 4 * design.n * len(columns)
-    memory.require(need, "A QR factorisation of X", _REMEDY)
+    memory.require(need, "A QR factorisation of X", TOO_LARGE)
     root = np.sqrt(metric)
     Z = design.part(columns=columns)
     order, Q, R, rows = graded_qr((Z / root).T)

@@ -1,26 +1,18 @@
 """A mergeable summary of rows, which serves folds, streams and clusters."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.blas import dtrsm
 
-from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.dense import DenseFactor
+from quadopt.linalg.least_squares.compress import WELL_CONDITIONED, compress
 from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.extended import LONG, affordable, triangular
-from quadopt.linalg.least_squares.qr import triangle
-from quadopt.linalg.vectors import dots, norms, tilt
 from quadopt.types import Array
-
-# The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
-WELL_CONDITIONED = 1e-3
 
 
 class Summary(NamedTuple):
@@ -104,7 +96,7 @@ def summarise(design: Design, limit: float = WELL_CONDITIONED) -> Summary:
     rows = design.n if kept is None else len(kept)
     logs = 0.0 if weights is None else float(np.log(weights[kept]).sum())
     if rows > design.d + 1:
-        R, U, rest = _compressed(design, limit)
+        R, U, rest = compress(design, limit)
     else:
         # Reflect the intercept's direction onto the heaviest row, which centring has emptied.
         which = np.arange(rows) if weights is None else np.argsort(-weights, kind="stable")[:rows]
@@ -138,37 +130,6 @@ def summarise_finely(data: Data) -> Summary:
     return Summary(len(kept), s.sum(), logs, shift, offset, R[1:, 1:], U[1:], rest)
 
 
-def _compressed(design: Design, limit: float) -> tuple[Array, Array, Array]:
-    """Reach the triangle through ZᵀZ where that is safe, and otherwise by QR."""
-    if limit == inf:
-        return triangle(design)
-    gram = design.gram()
-    varying = gram.diagonal() != 0
-    if not varying.all():  # constant columns are common in a chunk, and need no QR
-        if not varying.any() or design.cross[~varying].any():
-            return triangle(design)
-        gram = np.asfortranarray(gram[np.ix_(varying, varying)])
-    try:
-        factor = DenseFactor(gram)
-    except NotPositiveDefiniteError:
-        return triangle(design)
-    size = np.atleast_1d(design.target_size)
-    in_range = factor.scale.min() > 1e-140 and size.max() < 1e140
-    cross = design.cross.reshape(design.d, -1)[varying]
-    sample = factor.solve(cross[:, :8])  # where scales differ, the plain norm shows more error
-    if not (in_range and factor.smallest_refined > limit * max(1, tilt(sample, factor.scale) / 30)):
-        return triangle(design)
-    R = np.zeros((len(gram), design.d))
-    R[:, varying] = np.triu(factor.lower.T)
-    U = dtrsm(1.0, factor.lower, cross.T, side=1, lower=1, trans_a=1).T
-    rest = size**2 - dots(U, U)
-    if np.any(rest < 1e-5 * size**2):  # the subtraction has cancelled
-        w = np.zeros((design.d, len(rest)))
-        w[varying] = factor.solve(cross)
-        rest = norms(design.targets().reshape(design.n, -1) - design.times(w)) ** 2
-    return R, U, rest
-
-
 def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
     """Return the summary of all the parts' rows together."""
     if len(parts) == 1:
@@ -189,7 +150,7 @@ def merge(parts: Sequence[Summary], limit: float = WELL_CONDITIONED) -> Summary:
         if fine:
             R, U, more = triangular(np.hstack([R, U]), d)
         else:
-            R, U, more = _compressed(SmallDesign(Data(Table(R), U, None), False), limit)
+            R, U, more = compress(SmallDesign(Data(Table(R), U, None), False), limit)
         rest = rest + more
     # Moving the shift keeps the offset small, however far a stream drifts.
     shift = first.shift + (first.offset + drift)

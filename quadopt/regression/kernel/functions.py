@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import gamma as gamma_function
-from math import log
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from quadopt.inputs.controls import as_number
 from quadopt.types import Array
 
 NAMES = ("rbf", "laplacian", "matern", "polynomial", "poly", "linear", "precomputed")
+_FAR = 16  # the most rounding, in ε, that a product may leave in an entry of the kernel
 
 
 def _dense(rows: Any) -> Array:
@@ -49,12 +49,12 @@ def _minus_squared_distances(A: Any, B: Any, factor: float) -> Array:
         else:
             left = np.column_stack([2 * factor * P, -p, np.ones(len(p))])
             out = left.dot(np.column_stack([Q, np.ones(len(q)), -q]).T)
-        if reach <= 4:
+        if reach <= _FAR:
             return out
-        close = np.flatnonzero(out > -log(reach))
-        if len(close) <= out.size / 16:
-            i, j = np.divmod(close, len(q))
-            out[i, j] = -factor * _squares(A[i] - B[j])
+        far = np.flatnonzero(p > _FAR)
+        i, j = np.nonzero(out[far] > np.log(_FAR / p[far, None]))
+        if len(i) <= out.size / 16:
+            out[far[i], j] = -factor * _squares(A[far[i]] - B[j])
             return out
     return -factor * _distances(A, B, "sqeuclidean")
 

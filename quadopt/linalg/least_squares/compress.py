@@ -1,0 +1,103 @@
+"""Z and T as a few rows R and U, with ‖T − Zw‖² = ‖U − Rw‖² + rest."""
+
+from math import inf
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.linalg.blas import dtrsm
+
+from quadopt.errors import NotPositiveDefiniteError
+from quadopt.linalg import memory
+from quadopt.linalg.blas import matmul, symmetrised
+from quadopt.linalg.dense import DenseFactor
+from quadopt.linalg.least_squares.design import Design
+from quadopt.linalg.vectors import dots, norms, quotient, scaled, tilt
+from quadopt.types import Array
+
+Rows = tuple[Array, Array, Array]  # R, U and rest
+
+# The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
+WELL_CONDITIONED = 1e-3
+TOO_LARGE = "X is too ill-conditioned for any other method: raise lam, or standardise its columns."
+
+
+def compress(design: Design, limit: float = WELL_CONDITIONED) -> Rows:
+    """Reach the rows through ZᵀZ where that is safe, and otherwise by QR."""
+    return (limit < inf and _by_product(design, limit)) or _by_qr(design)
+
+
+def _householder(rows: Array, targets: Array) -> Rows:
+    height = min(rows.shape)
+    packed, reflectors, _ = lapack.dgeqrt(min(32, height), rows)
+    rotated, _ = lapack.dgemqrt(packed[:, :height], reflectors, targets, trans="T")
+    rest = rotated[height:]
+    return np.triu(packed[:height]), rotated[:height].copy(), np.einsum("ij,ij->j", rest, rest)
+
+
+def _by_qr(design: Design) -> Rows:
+    d = design.d
+    step = max(4 * d, 1024)  # longer sums of repeated values would round more than we allow for
+    memory.require(8 * 4 * min(step + d, design.n) * d, "A QR factorisation of X", TOO_LARGE)
+    # The intercept's column comes along, to take up the rounding that centring left.
+    extra, k = int(design.centre), design.y[0].size
+    R, U, rest = np.empty((0, d + extra)), np.empty((0, k)), np.zeros(k)
+    for start in range(0, design.n, step):
+        rows = slice(start, start + step)
+        T = design.targets(rows)
+        Z = np.hstack([design.weighted(np.ones((len(T), extra)), rows), design.part(rows)])
+        R, U, lost = _householder(np.vstack([R, Z]), np.vstack([U, T.reshape(len(T), k)]))
+        rest += lost
+    return R[extra:, extra:], U[extra:], rest
+
+
+def _by_product(design: Design, limit: float) -> Rows | None:
+    """Factor the product of the sound columns. What is new in a few others is read from X."""
+    gram, d, size = design.gram(), design.d, np.atleast_1d(design.target_size)
+    varying, cross = np.flatnonzero(gram.diagonal()), design.cross.reshape(d, -1)
+    # Constant columns are common in a chunk, and simply stay zero.
+    if not len(varying) or np.delete(cross, varying, axis=0).any() or not size.max() < 1e140:
+        return None
+    sound, factor = varying, _sound_factor(gram, varying, cross, limit)
+    if factor is None and not design.small and design.dense and np.isfinite(gram).all():
+        inverse = quotient(1.0, np.sqrt(np.abs(gram.diagonal())))
+        _, pivots, rank, _ = lapack.dpstrf(scaled(inverse, gram) * inverse, 10 * limit, 1)
+        if 0 < len(varying) - rank <= d // 4:
+            sound = np.sort(pivots[:rank] - 1)
+            factor = _sound_factor(gram, sound, cross, limit)
+    if factor is None:
+        return None
+    R, weak = np.zeros((len(sound), d)), np.setdiff1d(varying, sound, assume_unique=True)
+    R[:, sound] = upper = np.triu(factor.lower.T)
+    U = dtrsm(1.0, factor.lower, cross[sound].T, side=1, lower=1, trans_a=1).T
+    rest = size**2 - dots(U, U)
+    if not len(weak) and np.all(rest >= 1e-5 * size**2):  # the subtraction has not cancelled
+        return R, U, rest
+    w = np.zeros(cross.shape)
+    w[sound] = factor.solve(cross[sound])
+    misfit = design.targets().reshape(design.n, -1) - design.times(w)
+    if not len(weak):
+        return R, U, norms(misfit) ** 2
+    novel = np.zeros((d, len(weak)))  # each weak column, less its best fit by the sound ones
+    novel[weak, np.arange(len(weak))] = 1
+    novel[sound] -= factor.solve(symmetrised(gram)[np.ix_(sound, weak)])
+    novel[sound] += factor.solve(design.normal(novel, False)[sound])
+    R[:, weak] = -matmul(upper, novel[sound])
+    corner, more, rest = _householder(design.times(novel), misfit)
+    below = np.zeros((len(corner), d))
+    below[:, weak] = corner
+    return np.vstack([R, below]), np.vstack([U, more]), rest
+
+
+def _sound_factor(gram: Array, columns: Array, cross: Array, limit: float) -> DenseFactor | None:
+    """Factor the product of some columns, unless it has lost too many digits of the fit."""
+    if len(columns) < len(gram):
+        gram = np.asfortranarray(gram[np.ix_(columns, columns)])
+    try:
+        factor = DenseFactor(gram)
+    except NotPositiveDefiniteError:
+        return None
+    sample = factor.solve(
+        cross[columns, :8]
+    )  # where scales differ, the plain norm shows more error
+    least = limit * max(1, tilt(sample, factor.scale) / 30)
+    return factor if factor.scale.min() > 1e-140 and factor.smallest_refined > least else None
