@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import quadopt
+from quadopt.linalg import threads
 from tests.helpers import error, regression
 
 
@@ -88,3 +89,18 @@ def test_an_optional_feature_names_its_extra(monkeypatch, module, extra):
     else:
         with pytest.raises(ImportError, match="'plot' extra"):
             report.plot()
+
+
+def test_ctrl_c_while_restoring_the_limits_still_restores_them(monkeypatch):
+    before, set_limits, calls = state(), threads._set_limits, []
+
+    def interrupted(limits):
+        calls.append(limits)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        set_limits(limits)
+
+    monkeypatch.setattr(threads, "_set_limits", interrupted)
+    with pytest.raises(KeyboardInterrupt), threads.serial_blas():
+        pass
+    assert state() == before

@@ -146,6 +146,9 @@ def test_partial_fit_is_exact_or_says_why_not(rng):
     with pytest.raises(ValueError, match="from the first chunk on"):
         whole.partial_fit(X, y)
     assert len(pickle.dumps(whole)) < 1000
+    stored = pickle.dumps(ours.Ridge(3.0).fit(X[:2000], y[:2000]))
+    assert len(stored) < 3000
+    assert error(pickle.loads(stored).partial_fit(X[2000:], y[2000:]).coef_, whole.coef_) < 1e-11
 
 
 def test_running_out_of_steps_warns(rng):

@@ -70,8 +70,11 @@ def _with_runs(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
             error = system.estimated_error(descent.w, r, judge)
             if error <= max(ITERATIVE_ESTIMATE, EPS / judge.smallest_refined / 2):
                 break
-            if not error < last / 1.2:
-                return descent.stalled()
+            if not error < last / 1.2:  # the promise is still kept if LAPACK does no better
+                direct = judge.solve(system.b)
+                r = system.A.extended_residual(system.b, direct)
+                kept = r is not None and error <= system.estimated_error(direct, r, judge)
+                return None if kept else descent.stalled()
         if not descent.has_budget(attempt):
             return descent.exhausted(attempt)
         descent.stand(descent.w, r)
