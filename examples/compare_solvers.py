@@ -49,7 +49,9 @@ def plot_steps(ax):
     ax.legend()
 
 
-report = quadopt.compare(random_problem(100, 300))
+report = quadopt.compare(
+    random_problem(100, 300), ITERATIVE | {"cholesky": "cholesky", "scipy": "scipy"}
+)
 print(report)
 
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4.4), layout="constrained")

@@ -20,7 +20,7 @@ from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
 from quadopt.solvers.protocol import Solver
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesianFit",

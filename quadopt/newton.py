@@ -153,6 +153,8 @@ class _Newton:
             )
         else:
             H = self.hess(w.copy())
+            if (shape := np.shape(H)) != (d, d):
+                raise ValueError(f"hess(w) must have shape {d, d}, but has {shape}.")
         try:
             self.model = (
                 self.model.with_matrix(H).with_rhs(b) if self.model else QuadraticProblem(H, b)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from quadopt.inputs.arrays import as_vectors
 from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import Controls, as_controls
+from quadopt.inputs.regression import shared_labels
 from quadopt.linalg.given import RowWatch, Watch, as_operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.system import System
@@ -47,6 +48,7 @@ class QuadraticProblem:
     """
 
     _watch: Watch | RowWatch | None
+    _labels: Any  # the unknowns' pandas index, or None
 
     def __init__(
         self,
@@ -57,14 +59,16 @@ class QuadraticProblem:
         upper: ArrayLike | None = None,
     ) -> None:
         self._system, self._bounds = _posed(A, b, lower, upper)
+        self._labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper)
         self._watch = Watch.over(A, self._system.A)
 
     @classmethod
     def _of(
-        cls, system: System, bounds: Bounds | None = None, watch: Any = None
+        cls, system: System, bounds: Bounds | None = None, watch: Any = None, labels: Any = None
     ) -> "QuadraticProblem":
         problem = cls.__new__(cls)
         problem._system, problem._bounds, problem._watch = system, bounds, watch
+        problem._labels = labels
         return problem
 
     def _current(self) -> System:
@@ -107,6 +111,7 @@ class QuadraticProblem:
 
     def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
+        labels = shared_labels(self._labels, b=b)
         b, bounds = as_vectors(b, "b", len(self._system.b)).copy(), self._bounds
         if bounds is not None and b.shape != self.b.shape:
             shared = [side.reshape(len(b), -1) for side in bounds]
@@ -115,7 +120,7 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        return self._of(System(self._system.A, b), bounds, self._watch)
+        return self._of(System(self._system.A, b), bounds, self._watch, labels)
 
     def with_matrix(self, A: Any) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
@@ -127,7 +132,8 @@ class QuadraticProblem:
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         new.follow(old)
-        return self._of(System(new, self._system.b), self._bounds, Watch.over(A, new))
+        labels = shared_labels(self._labels, A=A)
+        return self._of(System(new, self._system.b), self._bounds, Watch.over(A, new), labels)
 
     def solve(
         self,
@@ -220,6 +226,7 @@ def solve(
     -------
     Solution
     """
+    shared_labels(None, A=A, b=b, lower=lower, upper=upper)
     problem = QuadraticProblem._of(*_posed(A, b, lower, upper))  # too short-lived to need a watch
     controls = as_controls(problem._system.b.shape, **keywords)
     return checked(problem._minimise(solver, controls), controls)

@@ -45,7 +45,7 @@ def large_paths(rng):
         if rng.random() < 0.5:
             patch.setattr("quadopt.regression.prepare.SMALL", 0)
             patch.setattr("quadopt.linalg.sparse.operator.DENSE_UP_TO", 0)
-            patch.setattr("quadopt.inputs.tables.JOINED_UP_TO", 0)
+            patch.setattr("quadopt.inputs.tables.SMALL", 0)
             for module in pick(rng, [], ["regression.prepare", "linalg.least_squares.primal"]):
                 patch.setattr(f"quadopt.{module}.single_pays", lambda *_: True)
             for module in pick(

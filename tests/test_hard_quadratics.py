@@ -1,6 +1,7 @@
 """Quadratics that are easy to get silently wrong, dense and sparse."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
@@ -110,3 +111,25 @@ def test_the_last_allowed_step_counts(form, tol):
         with pytest.raises(ConvergenceError, match=f"max_iter={max_iter}") as caught:
             quadopt.solve(A, np.ones(3), solver, tol=tol, max_iter=max_iter)
         assert caught.value.solution.iterations == max_iter
+
+
+def test_labels_in_another_order_are_refused():
+    A = pd.DataFrame([[4, 1], [1, 3]], ["a", "b"], ["a", "b"])
+    b = pd.Series([1, 2], ["a", "b"])
+    problem = quadopt.QuadraticProblem(A, b)
+    assert error(quadopt.solve(A, pd.Series([1, 2])).w, np.array([1, 7]) / 11) < 1e-14
+    for call in (
+        lambda: quadopt.solve(A, b[::-1]),
+        lambda: quadopt.solve(A, [1, 2], lower=b[::-1]),
+        lambda: problem.with_rhs([0, 1]).with_rhs(b[::-1]),
+        lambda: problem.with_matrix(A.iloc[::-1, ::-1]),
+    ):
+        with pytest.raises(ValueError, match="index differs"):
+            call()
+
+
+def test_a_point_load_solved_on_the_last_allowed_step_succeeds():
+    A, b = grid(100, 1) + 2 * sparse.eye_array(100), np.eye(100)[50]
+    whole = quadopt.solve(A, b, "cg")
+    assert quadopt.solve(A, b, "cg", max_iter=whole.iterations).converged
+    assert quadopt.solve(A, b, "cg", w0=whole.w, max_iter=0).converged

@@ -116,7 +116,7 @@ def spoiled(value, shape=(4, 2)):
         ({"sample_weight": [1, 1, -1, 1]}, "sample_weight at row 2 is negative"),
         ({"sample_weight": np.zeros(4)}, "zero for every row"),
         ({"lam": -1}, "lam is negative"),
-        ({"lam": np.nan}, "lam is NaN"),
+        ({"lam": np.nan}, "lam is not a finite number"),
         ({"lam": [1, 2, 3]}, "lam must be a number"),
     ],
 )
@@ -157,3 +157,43 @@ def test_targets_are_matched_by_name(rng):
     np.testing.assert_allclose(
         fit.summary(X, frame[["v", "u"]]).r_squared, fit.summary(X, y).r_squared
     )
+
+
+@pytest.mark.parametrize("rows", [200, 150_000])
+@pytest.mark.parametrize("options", [{"lam": 0}, {"lam": 1e-9, "standardize": True}])
+def test_a_column_that_is_constant_but_for_rounding_is_no_feature(rng, rows, options):
+    shares, (X, y) = rng.random((rows, 5)), regression(rng, rows, 3)
+    total = (shares / shares.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(total)
+    expected, X = np.append(qr_ridge(X, y, 0, True)[0], 0), np.column_stack([X, total])
+    assert error(quadopt.ridge(X, y, fit_intercept=True, **options).coef, expected) < 1e-3
+    stream = quadopt.RidgeAccumulator().update(X, y)
+    assert error(stream.fit(fit_intercept=True, **options).coef, expected) < 1e-3
+
+
+def test_the_path_drops_a_column_repeated_in_other_units(rng):
+    X, y = rng.standard_normal((500, 70)), rng.standard_normal(500)
+    X[:, 2] = 1e3 * X[:, 3]
+    assert error(quadopt.ridge_path(X, y, [0]).coefs[0], np.linalg.lstsq(X, y)[0]) < 1e-9
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e155, 1), (1e-170, 1e-170)])
+def test_a_gradient_out_of_range_does_not_hold_coefficients_at_their_bounds(rng, x_unit, y_unit):
+    X = rng.standard_normal((50, 3))
+    fit = quadopt.ridge(X * x_unit, X @ [1, 2, 3] * y_unit, 0, lower=0)
+    assert error(fit.coef * (x_unit / y_unit), np.array([1, 2, 3])) < 1e-11
+
+
+def test_a_summary_refuses_other_data_of_the_same_shape(rng):
+    X, y = regression(rng, 50, 3)
+    fit = quadopt.ridge(X, y, 1.0, fit_intercept=True)
+    assert fit.summary(X[::-1].astype("f4"), y[::-1].astype("f4")).rows == 50
+    for other in (X, y[::-1]), (X, 2 * y), regression(rng, 50, 3):
+        with pytest.raises(ValueError, match="these differ"):
+            fit.summary(*other)
+
+
+@pytest.mark.parametrize("function", [quadopt.ridge, quadopt.ridge_cv, quadopt.kernel_ridge])
+def test_a_flag_given_as_text_is_refused(rng, function):
+    with pytest.raises(TypeError, match="fit_intercept must be True or False"):
+        function(*regression(rng, 9, 2), 1.0, fit_intercept="False")

@@ -97,9 +97,9 @@ def test_a_matrix_too_large_to_store_is_recomputed_with_a_bar(rng, monkeypatch, 
         ({"kernel": "cubic"}, "kernel must be one of"),
         ({"gamma": -1}, "gamma must be"),
         ({"X": [[0.0], [np.nan]]}, "row 1, column 0 is NaN"),
-        ({"kernel": "precomputed"}, "X must be square"),
+        ({"kernel": "precomputed"}, "precomputed kernel X must have shape"),
         ({"kernel": lambda A, B: A + 0 * B.T}, "not symmetric"),
-        ({"kernel": lambda A, B: -5 * A @ B.T}, "Raise lam"),
+        ({"kernel": lambda A, B: -5 * A @ B.T}, "Raise the penalty"),
     ],
 )
 def test_bad_input_is_named(keywords, message):

@@ -19,7 +19,7 @@ from quadopt.inputs.controls import Controls, as_controls
 from quadopt.linalg.system import relative_size
 from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, as_solver
+from quadopt.solvers.auto import ASKED, NAMED, as_solver
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.types import EPS, Array
 
@@ -77,8 +77,10 @@ def _labelled(solvers: Any) -> list[tuple[str, Any]]:
         listed = [solvers] if isinstance(solvers, str) or hasattr(solvers, "steps") else solvers
         pairs = [(_label(solver), solver) for solver in listed]
     for _, solver in pairs:
-        if not (isinstance(solver, str) and solver in BACKENDS):
+        if not isinstance(solver, str):
             as_solver(solver)
+        elif solver not in (names := ["auto", *NAMED, *BACKENDS]):
+            raise ValueError(f"Each solver must be one of {names}, but one is {solver!r}.")
     return pairs
 
 

@@ -1,6 +1,7 @@
 """The result of a comparison, as a table or a plot."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from math import isnan, nan
 from typing import Any
 
@@ -92,7 +93,7 @@ class Report:
         matplotlib.axes.Axes
         """
         ax = axes(ax)
-        lines, labels = [], []
+        lines, labels, markers = [], [], cycle("osD^vx+")  # hollow, as direct solvers coincide
         for row in self.rows:
             if row.solution is None:
                 continue
@@ -100,11 +101,13 @@ class Report:
             if len(residuals) > 2:
                 lines += ax.plot(residuals)
             else:  # a direct solver, or a back end with no history
-                lines += ax.plot(row.iterations or 1, residuals[-1], "o")
+                lines += ax.plot(row.iterations or 1, residuals[-1], next(markers), mfc="none")
             labels.append(row.solver)
         ax.set(xlabel="step", ylabel="‖b − Aw‖ / ‖b‖", yscale="log")
         if max((row.iterations or 0 for row in self.rows), default=0) > 200:
             ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+        else:
+            ax.locator_params(axis="x", integer=True)
         ax.set_xlim(left=0)
         legend(ax, lines, labels)
         return ax

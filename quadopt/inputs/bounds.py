@@ -48,6 +48,8 @@ def as_bounds(
 def _as_bound(
     value: Any, name: str, shape: tuple[int, ...], names: Any, impossible: float
 ) -> Array:
+    if isinstance(value, list | tuple) and any(entry is None for entry in value):
+        raise ValueError(f"{name} holds None. For no bound on an unknown, use {-impossible}.")
     bound = as_real(by_name(value, name, names), name).astype(np.float64)
     if bound.shape not in ((), shape[:1], shape):
         raise ValueError(f"{name} must be a number or have shape {shape[:1]}, not {bound.shape}.")

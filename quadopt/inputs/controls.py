@@ -48,9 +48,10 @@ def as_controls(
     """Check the keywords of a solve whose answer has the given shape."""
     if unknown:
         raise TypeError(
-            f"Unknown keywords {list(unknown)}. A solve takes {list(Controls._fields)}."
+            f"Unknown keywords {list(unknown)}. Check their spelling: besides the keywords in its "
+            f"signature, this function takes only {list(Controls._fields)}."
         )
-    if tol is max_iter is w0 is callback is None and check and not progress:
+    if tol is max_iter is w0 is callback is None and check is True and not progress:
         return DEFAULTS
     if tol is not None:
         tol = as_number(tol, "tol")
@@ -62,7 +63,9 @@ def as_controls(
             raise ValueError(f"w0 must have the answer's shape, {shape}, but has {w0.shape}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of w, or None, but is {callback!r}.")
-    return Controls(tol, max_iter, w0, callback, bool(progress), bool(check))
+    return Controls(
+        tol, max_iter, w0, callback, as_flag(progress, "progress"), as_flag(check, "check")
+    )
 
 
 def as_number(value: Any, name: str, *, positive: bool = False) -> float:
@@ -73,6 +76,13 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
     if not isfinite(number) or number < 0 or (positive and number == 0):
         raise ValueError(f"{name} must be finite and {'>' if positive else '≥'} 0, but is {value}.")
     return number
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Return a truth value. Text is refused, since "False" would count as true."""
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be True or False, but is the text {value!r}.")
+    return bool(value)
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:

@@ -58,6 +58,20 @@ def _check_labels(**indexes: Any) -> None:
             )
 
 
+def shared_labels(known: Any, **values: Any) -> Any:
+    """Return the unknowns' labels, if any. Refuse pandas arguments that put them otherwise."""
+    for name, value in values.items():
+        labels = None if value is None or type(value) is np.ndarray else row_labels(value)
+        if known is None:
+            known = labels
+        elif labels is not None and not labels.equals(known) and labels.isin(known).any():
+            raise ValueError(
+                f"{name}'s index differs from that of the other arguments. Align them, or pass "
+                f"{name}.to_numpy() to pair entries by position."
+            )
+    return known
+
+
 def as_weights(value: Any, n: int, chunk: bool = False) -> Array:
     """Return n weights that are at least zero."""
     weights = as_floats(value, "sample_weight")
@@ -97,6 +111,11 @@ def as_penalty(lam: Any, d: int, y_shape: tuple[int, ...], names: list[Any] | No
     """Return a float, a (d,) array per feature or a (1, k) array per target."""
     if isinstance(lam, float | int) and 0 <= lam < np.inf:
         return float(lam)
+    if lam is None or isinstance(lam, str | float):
+        raise ValueError(
+            f"lam is {'negative' if isinstance(lam, float) and lam < 0 else 'not a finite number'} "
+            f"({lam!r}). It must be ≥ 0; ridge_cv chooses one from the data."
+        )
     array = as_floats(by_name(lam, "lam", names), "lam")
     k = y_shape[1] if len(y_shape) == 2 else 1
     if array.shape not in ((), (d,), (1, k)):

@@ -12,12 +12,12 @@ from quadopt.types import Array
 Split = tuple[Any, Any]  # training rows, or None for all but the test rows; and test rows
 
 
-def as_grid(lams: Any) -> Array:
+def as_grid(lams: Any, name: str = "lams") -> Array:
     """Return a new 1-D array of penalties, in the order given."""
-    grid = np.array(as_floats(lams, "lams"), ndmin=1)
+    grid = np.array(as_floats(lams, name), ndmin=1)
     if grid.ndim != 1 or not grid.size:
-        raise ValueError(f"lams must be a list of one or more numbers, but has shape {grid.shape}.")
-    check_not_negative(grid, "lams")
+        raise ValueError(f"{name} must list one or more numbers, but has shape {grid.shape}.")
+    check_not_negative(grid, name)
     return grid
 
 

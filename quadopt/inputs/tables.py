@@ -12,7 +12,7 @@ from quadopt.inputs.arrays import as_real, not_finite, place
 from quadopt.inputs.columns import Columns
 from quadopt.inputs.sparse import as_csr
 
-JOINED_UP_TO = 450_000  # entries
+SMALL = 450_000  # entries of X; up to here, one copy is quicker than threads on blocks
 
 
 class Table(NamedTuple):
@@ -85,7 +85,7 @@ def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[A
 
 def _worth_joining(rows: int, columns: int) -> bool:
     """Say whether one copy of a frame is quicker than handling its columns one by one."""
-    return 0 < rows * columns <= JOINED_UP_TO or 0 < rows <= min(columns, 4096)
+    return 0 < rows * columns <= (2**28 if rows <= min(columns, 4096) else SMALL)
 
 
 def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:

@@ -71,7 +71,7 @@ class RowWatch:
     def _fingerprint(self) -> Array:
         design = self.watched.design
         point = np.multiply.outer(self.inverse * probe(design.d), design.target_size + 1e-100)
-        return scaled(self.inverse, design.normal(point, True))
+        return np.nan_to_num(scaled(self.inverse, design.normal(point, True)), posinf=0, neginf=0)
 
     def operator(self) -> Operator:
         """Return the operator, whose means and b would be stale if the rows had changed."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, check_not_negative
+from quadopt.inputs.controls import as_flag
 from quadopt.inputs.regression import as_penalty, by_target
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
@@ -231,7 +232,7 @@ def bayesian_ridge(
                 raise ValueError("lam must be above zero, and a number or of shape (1, k).")
         spectrum, _, _, expand = source.decompose(metric)
         memory.require(16 * design.d * len(spectrum.s), "The posterior", "Use ridge_cv.")
-        evidence = Evidence(spectrum, weights_are_counts, hyperprior)
+        evidence = Evidence(spectrum, as_flag(weights_are_counts, "weights_are_counts"), hyperprior)
         edge = np.zeros(spectrum.c.shape[1], bool)
         if lam is None:
             found, edge = evidence.best()

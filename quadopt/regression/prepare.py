@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.regression import Data
+from quadopt.inputs.tables import SMALL
 from quadopt.linalg import memory
 from quadopt.linalg.least_squares.blocked import BlockedDesign
 from quadopt.linalg.least_squares.design import Design, SmallDesign
 from quadopt.linalg.least_squares.primal import single_pays
 from quadopt.linalg.least_squares.sparse import SparseDesign
 from quadopt.linalg.least_squares.wide import WideDesign
-
-SMALL = 450_000  # entries of X; up to here, one centred copy is quicker than threads on blocks
+from quadopt.types import EPS
 
 
 class Plan(NamedTuple):
@@ -54,13 +54,13 @@ def penalty_units(design: Design, standardize: bool) -> Any:
     if not standardize:
         return 1.0
     about_mean = design if design.centre else make_design(design.data, True)
-    return standard_units(about_mean.squares() / design.total, design.squares())
+    return standard_units(about_mean.squares() / design.total, design)
 
 
-def standard_units(variances: Any, squares: Any) -> Any:
-    """Return the variances, with 1 for the columns whose squares in Z are zero."""
+def standard_units(variances: Any, design: Design) -> Any:
+    """Return the variances, with 1 for the columns that hold only rounding in Z."""
     if not np.isfinite(variances).all():
         j = np.argmin(np.isfinite(variances))
         raise ValueError(f"X's column {j} is too large to standardise in float64. Rescale it.")
-    # A column that is all zero after centring gets a zero coefficient under any penalty.
-    return np.where(squares > 0, variances, 1.0)
+    # Standardising such a column would blow its noise up into a feature.
+    return np.where(np.sqrt(design.squares()) > 2 * EPS * abs(design.removed()), variances, 1.0)

@@ -86,7 +86,7 @@ def ridge_problem(
 ) -> QuadraticProblem:
     """Return ridge regression as the quadratic with A = XᵀX + λI and b = Xᵀy.
 
-    A multiplies through X, so changing X or y in place is an error at the next use.
+    A multiplies through X. Unless X was small enough to copy, changing it in place is an error.
     ``numpy.asarray(problem.A)`` forms it. With an intercept, X and y are centred first.
 
     Parameters
@@ -100,7 +100,7 @@ def ridge_problem(
     QuadraticProblem
         Of order d, whose minimiser is `ridge`'s ``coef``.
     """
-    source = InMemory(as_data(X, y, sample_weight), bool(fit_intercept), bool(standardize), NO_PLAN)
+    source = InMemory(as_data(X, y, sample_weight), fit_intercept, standardize, NO_PLAN)
     lam, bounds = source.checked(lam, lower, upper)
     if np.ndim(lam) == 2:
         if np.ptp(lam):

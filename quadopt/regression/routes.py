@@ -11,12 +11,12 @@ from quadopt.inputs.controls import DEFAULTS, Controls
 from quadopt.linalg.least_squares.design import Design
 from quadopt.linalg.least_squares.dual import DualLeastSquares
 from quadopt.linalg.least_squares.primal import LeastSquares
-from quadopt.linalg.least_squares.qr import solve_tall, solve_wide
+from quadopt.linalg.least_squares.qr import column_noise, solve_tall, solve_wide
 from quadopt.linalg.vectors import norms, scaled
 from quadopt.problem import QuadraticProblem
 from quadopt.solution import Solution
 from quadopt.solvers.cg import ConjugateGradient
-from quadopt.solvers.descent import STALLED
+from quadopt.solvers.descent import OVERFLOWED, STALLED
 from quadopt.solvers.driver import minimise
 from quadopt.solvers.preconditioners import is_callers
 from quadopt.solvers.stopping import DIRECT_FLOOR, ITERATIVE_FLOOR
@@ -46,7 +46,9 @@ def solve_one(
     else:
         try:
             solution = _by_normal_equations(design, penalty, units, dual, solver, controls)
-            if solution.converged or STALLED not in solution.reason:
+            if solution.converged or not (
+                STALLED in solution.reason or OVERFLOWED in solution.reason
+            ):
                 return solution, design.intercept(solution.w)
             why = f"{solution.solver} would lose digits to the normal equations, so QR was used"
         except NotPositiveDefiniteError:
@@ -61,7 +63,7 @@ def _to_twelve_digits(design: Design) -> Solution | None:
         factor = system.A.factor()
     except NotPositiveDefiniteError:
         return None
-    if factor.smallest < 1e-4 or _underflows(design):
+    if factor.smallest < 1e-4 or _underflows(design) or _rests_on_noise(system):
         return None
     solution = minimise(system, "auto", DEFAULTS)
     w = solution.w + factor.solve(system.residual(solution.w))
@@ -75,6 +77,16 @@ def _to_twelve_digits(design: Design) -> Solution | None:
         solution.w, (solution.residual, solution.objective) = w, system.reported(w, r)
         return solution if solution.converged else None
     return None
+
+
+def _rests_on_noise(system: LeastSquares) -> bool:
+    """Say whether what tells unpenalised columns apart may be the rounding of their means."""
+    A = system.A
+    factor = A.exact_factor or A.cache.get("rough")
+    if factor is None or (A.penalty if isinstance(A.penalty, float) else A.penalty.all()):
+        return False
+    noise = column_noise(0 * factor.scale, A.design.removed() * (A.penalty == 0), 0)
+    return bool(np.any(100 * EPS * noise > factor.scale * factor.smallest**0.5))
 
 
 def _underflows(design: Design) -> bool:
@@ -115,6 +127,8 @@ def _by_normal_equations(
 
 def hides_error(system: Any, solution: Solution, design: Design, floor: float) -> bool:
     """Say whether rounding that no residual shows may have put the error above the floor."""
+    if isinstance(system, LeastSquares) and _rests_on_noise(system):
+        return True
     cheap = design.n * design.d <= 10_000  # QR costs next to nothing, so take it sooner
     return system.unseen_error(solution.w) > (floor / 10 if cheap else floor)
 

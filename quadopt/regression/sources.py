@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quadopt.inputs.bounds import Bounds, as_bounds
-from quadopt.inputs.controls import as_controls
+from quadopt.inputs.controls import as_controls, as_flag
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
 from quadopt.inputs.tables import Table
 from quadopt.linalg import memory
@@ -42,8 +42,9 @@ class Setting(NamedTuple):
 
     centre: bool
     standardize: bool
-    total: float  # the rows' weight, by which `summary` knows them again
+    total: float  # the rows' weight
     targets: list[Any] | None
+    cross: Array | None = None  # ZᵀT, by which `summary` knows the rows again
 
 
 class Decomposition(NamedTuple):
@@ -146,11 +147,12 @@ class InMemory(Source):
     def __init__(
         self, data: Data, centre: bool, standardize: bool, plan: Plan = FOR_SUMMARY
     ) -> None:
+        centre, standardize = as_flag(centre, "fit_intercept"), as_flag(standardize, "standardize")
         plan = plan._replace(uniform=False) if standardize else plan
         self.design = design = make_design(data, centre, plan)
         self.units = penalty_units(design, standardize)
         self.names = data.table.names
-        self.setting = Setting(centre, standardize, design.total, data.targets)
+        self.setting = Setting(centre, standardize, design.total, data.targets, design.cross)
 
     def mean(self) -> Array:
         return np.zeros(self.design.d) + (self.design.shift + self.design.offset)
@@ -198,14 +200,16 @@ class Summarised(Source):
     def __init__(self, tally: Tally, centre: bool, standardize: bool) -> None:
         if tally.summary is None:
             raise ValueError("There are no rows of positive weight to fit yet.")
+        centre, standardize = as_flag(centre, "fit_intercept"), as_flag(standardize, "standardize")
         summary = tally.summary.rounded()
         self.summary, self.names, self.rest = summary, tally.names, summary.rest
-        self.setting = Setting(centre, standardize, summary.weight, tally.targets)
         self.design = tally.summary.design(centre, 1 + len(tally.y_shape))
+        cross = self.design.cross
+        self.setting = Setting(centre, standardize, summary.weight, tally.targets, cross)
         self.units = 1.0
         if standardize:
             variances = np.einsum("ij,ij->j", summary.R, summary.R) / summary.weight
-            self.units = standard_units(variances, self.design.squares())
+            self.units = standard_units(variances, self.design)
 
     def mean(self) -> Array:
         return self.summary.mean() * self.setting.centre
@@ -240,7 +244,6 @@ def open_source(
     order: list[Any] | None = None,
 ) -> Source:
     """Check a regression's arguments, and read the rows once."""
-    centre, standardize = bool(centre), bool(standardize)
     if is_dask(X):
         chunks = Chunks(X[order] if order and hasattr(X, "columns") else X, y, sample_weight)
         return Summarised(chunks.tallies([slice(0, chunks.n)])[0], centre, standardize)

@@ -90,7 +90,7 @@ class RidgeAccumulator(Accumulated):
         ConvergenceError
             If X is so ill-conditioned that only its rows could give a right answer.
         """
-        source = Summarised(self._tally, bool(fit_intercept), bool(standardize))
+        source = Summarised(self._tally, fit_intercept, standardize)
         return RidgeFit(*source.fit(lam, **keywords))
 
     def __repr__(self) -> str:

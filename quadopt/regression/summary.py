@@ -19,6 +19,7 @@ SAMPLING = (
     "Errors are the spread of these estimates over repeated noise, at a fixed lam. They leave out "
     "the penalty's bias towards zero, so unless lam is 0 they give no confidence intervals."
 )
+UNPENALISED = "Errors are the spread of these estimates over repeated noise."
 POSTERIOR = "Errors are posterior standard deviations, at the fitted lam and noise variance."
 
 
@@ -96,14 +97,17 @@ class FitSummary:
 @np.errstate(all="ignore")
 def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> FitSummary:
     """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
-    centre, standardize, total, targets = fit._setting
+    centre, standardize, total, targets, cross = fit._setting
     source = open_source(
         X, by_target(y, targets, "y"), sample_weight, centre, standardize, order=fit.feature_names
     )
     named_alike = source.names == fit.feature_names or None in (source.names, fit.feature_names)
     alike = named_alike and source.design.cross.shape == fit.coef.shape
-    if not (alike and np.isclose(source.setting.total, total, atol=0)):
-        raise ValueError("summary needs the X, y and sample_weight that the fit was made from.")
+    if not (alike and np.isclose(source.setting.total, total, atol=0) and _gives(source, cross)):
+        raise ValueError(
+            "summary needs the X, y and sample_weight that the fit was made from, and these "
+            "differ. To score other rows, use predict."
+        )
     d = len(fit.coef)
     coef = fit.coef.reshape(d, -1)
     metric, lams = _penalty(fit, source)
@@ -131,8 +135,21 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
         fit.feature_names or [f"x{j}" for j in range(d)], fit.coef, shaped(np.sqrt(variance)),
         fit.intercept if centre else None, shaped(np.sqrt(at_zero)) if centre else None,
         shaped(df), shaped(1 - residual / spread), shaped(noise), summary.rows, targets,
-        SAMPLING if posterior is None else POSTERIOR,
+        _note(fit, posterior is not None),
     )  # fmt: skip
+
+
+def _note(fit: Any, bayesian: bool) -> str:
+    note = POSTERIOR if bayesian else SAMPLING if np.any(fit.lam) else UNPENALISED
+    return note + " A coefficient at its bound has none (nan)." * bool(np.any(fit.solution.active))
+
+
+def _gives(source: Source, cross: Array | None) -> bool:
+    """Say whether these rows give the fit's ZᵀT, to within what saving them as float32 changes."""
+    design = source.design
+    lengths = np.sqrt(design.squares()) + 0.01 * abs(design.removed())
+    allowed = 1e-4 * np.multiply.outer(lengths, design.target_size + np.sqrt(source.rest))
+    return cross is None or not np.any(abs(design.cross - cross) > allowed.reshape(cross.shape))
 
 
 def _penalty(fit: Any, source: Source) -> tuple[Array, Array]:

@@ -56,15 +56,13 @@ class Tally(NamedTuple):
         if ours is None or theirs is None:
             return other if ours is None else self
         d, k = ours.R.shape[1], len(ours.rest)
+        columns = _order(self.names, other.names, d, "X")
+        targets = _order(self.targets, other.targets, k, "y")
         if (theirs.R.shape[1], other.y_shape) != (d, self.y_shape):
             raise ValueError(
                 f"Every chunk must have rows of shape ({d},) in X and {self.y_shape} in y, "
                 f"as the first did, but one has ({theirs.R.shape[1]},) and {other.y_shape}."
             )
-        columns, targets = (
-            _order(self.names, other.names, d, "X"),
-            _order(self.targets, other.targets, k, "y"),
-        )
         both = np.append(columns, d + targets)
         theirs = theirs._replace(
             shift=theirs.shift[both], offset=theirs.offset[both], R=theirs.R[:, columns],

@@ -79,7 +79,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
     solver_ : str
     """
 
-    _seen: tuple[Any, ...] | RidgeAccumulator | None
+    _stream: tuple[Any, ...] | RidgeAccumulator | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X of shape (n, d) to y of shape (n,) or (n, k), forgetting earlier rows."""
@@ -89,21 +89,24 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
         if not isinstance(self.alpha, float) and np.size(self.alpha) not in (1, np.size(y) // n):
             raise ValueError("alpha must be one number, or one for each target.")
         self._take(ridge(*data, sample_weight=weights, **self._keywords()))
-        self._seen = deepcopy((*data, weights)) if d < n and n * d <= _KEPT_UP_TO else None
+        self._stream = deepcopy((*data, weights)) if d < n and n * d <= _KEPT_UP_TO else None
         return self
 
-    def _stream(self) -> RidgeAccumulator | None:
+    def _summarised(self) -> RidgeAccumulator | None:
         """Summarise the rows that `fit` kept, which would have cost more than the fit itself."""
-        seen = getattr(self, "_seen", RidgeAccumulator())
-        return RidgeAccumulator().update(*seen) if isinstance(seen, tuple) else seen
+        seen = getattr(self, "_stream", RidgeAccumulator())
+        try:
+            return RidgeAccumulator().update(*seen) if isinstance(seen, tuple) else seen
+        except ValueError:  # its squares overflow, though the fit's did not
+            return None
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # a pickle holds no training rows
-        return state | {"_seen": self._stream()} if "_seen" in state else state
+        return state | {"_stream": self._summarised()} if "_stream" in state else state
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, X of shape (m, d), and fit all the rows so far exactly."""
-        X, stream = self._features(X, reset=not hasattr(self, "_seen")), self._stream()
+        X, stream = self._features(X, reset=not hasattr(self, "_stream")), self._summarised()
         if stream is None:
             raise ValueError(
                 "fit kept no summary of its rows, so partial_fit cannot add to them. "
@@ -111,7 +114,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
             )
         stream = copy(stream).update(X, by_position(y), by_position(sample_weight))
         self._take(stream.fit(**self._keywords()))
-        self._seen = stream
+        self._stream = stream
         return self
 
 

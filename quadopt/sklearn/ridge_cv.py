@@ -58,11 +58,11 @@ class _RidgeCV(Linear):
         self, X: Any, y: Any, weights: Any, truth: Any, groups: Any, per_target: bool
     ) -> None:
         """Choose the penalty. `truth` holds the class labels that y codes, if any."""
-        lams = as_grid(self.alphas)
+        lams = as_grid(self.alphas, "alphas")
         if self.cv is not None and (self.store_cv_results or per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         with np.errstate(all="ignore"):
-            source = InMemory(as_data(X, y, weights), bool(self.fit_intercept), standardize=False)
+            source = InMemory(as_data(X, y, weights), self.fit_intercept, standardize=False)
         design = source.design
         truth = design.y if truth is None else truth
         per_target = per_target and design.y[0].size > 1

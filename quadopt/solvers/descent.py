@@ -16,6 +16,7 @@ from quadopt.solvers.stopping import Rule
 from quadopt.types import Array
 
 STALLED = "rounding stopped all progress"
+OVERFLOWED = "it diverged to values that are not finite"
 
 
 class Descent:
@@ -125,7 +126,7 @@ class Descent:
                 else:
                     residual = self.take(start + unit * _as_step(step, b), direct)
                 if not isfinite(residual):
-                    raise Diverged("it diverged to values that are not finite")
+                    raise Diverged(OVERFLOWED)
                 if len(trace) > budget or residual < noise or direct:
                     break
                 if attempt.watch and len(trace) > watch_at:

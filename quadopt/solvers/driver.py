@@ -58,8 +58,9 @@ def checked(solution: Solution, controls: Controls) -> Solution:
     """Return the solution, or raise if it failed and the caller wants that checked."""
     if solution.converged or not controls.check:
         return solution
+    reason = solution.reason.removeprefix(f"{ASKED}; ")
     raise ConvergenceError(
-        f"{solution.solver} did not converge ({solution.reason}). The best iterate, at relative "
+        f"{solution.solver} did not converge ({reason}). The best iterate, at relative "
         f"residual {solution.residual:.1e}, is this error's .solution.",
         solution,
     )

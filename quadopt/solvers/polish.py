@@ -75,8 +75,8 @@ def _with_runs(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
                 r = system.A.extended_residual(system.b, direct)
                 kept = r is not None and error <= system.estimated_error(direct, r, judge)
                 return None if kept else descent.stalled()
-        if not descent.has_budget(attempt):
-            return descent.exhausted(attempt)
+        if not descent.has_budget(attempt):  # which fails only if an error has shown itself
+            return descent.exhausted(attempt) if judge or last < inf else None
         descent.stand(descent.w, r)
         with suppress(Diverged):
             short = Rule(system, fall * system.relative_residual(r), None)
@@ -86,8 +86,6 @@ def _with_runs(descent: Descent, attempt: Attempt, prepared: Any) -> str | None:
             if descent.r is r or Rule(system, None, None).excess(descent.w, descent.r) > 1:
                 descent.stand(*before)
                 error = 0.0
-            if not descent.has_budget(attempt):
-                return descent.exhausted(attempt)
             if not ITERATIVE_ESTIMATE < error < last / 1.2:
                 break
         last = error

@@ -1,5 +1,6 @@
 """Z and T as a few rows R and U, with ‖T − Zw‖² = ‖U − Rw‖² + rest."""
 
+from collections.abc import Callable
 from math import inf
 
 import numpy as np
@@ -34,19 +35,28 @@ def _householder(rows: Array, targets: Array) -> Rows:
     return np.triu(packed[:height]), rotated[:height].copy(), np.einsum("ij,ij->j", rest, rest)
 
 
-def _by_qr(design: Design) -> Rows:
-    d = design.d
-    step = max(4 * d, 1024)  # longer sums of repeated values would round more than we allow for
-    memory.require(8 * 4 * min(step + d, design.n) * d, "A QR factorisation of X", TOO_LARGE)
-    # The intercept's column comes along, to take up the rounding that centring left.
-    extra, k = int(design.centre), design.y[0].size
-    R, U, rest = np.empty((0, d + extra)), np.empty((0, k)), np.zeros(k)
+def _in_blocks(design: Design, width: int, read: Callable[[slice], tuple[Array, Array]]) -> Rows:
+    """Compress `width` columns and their targets, which `read` gives for a block of rows."""
+    step = max(4 * width, 1024)  # longer sums of repeated values would round more than we allow for
+    need = 8 * 4 * min(step + width, design.n) * width
+    memory.require(need, "A QR factorisation of X", TOO_LARGE)
+    k = design.y[0].size
+    R, U, rest = np.empty((0, width)), np.empty((0, k)), np.zeros(k)
     for start in range(0, design.n, step):
-        rows = slice(start, start + step)
-        T = design.targets(rows)
-        Z = np.hstack([design.weighted(np.ones((len(T), extra)), rows), design.part(rows)])
+        Z, T = read(slice(start, start + step))
         R, U, lost = _householder(np.vstack([R, Z]), np.vstack([U, T.reshape(len(T), k)]))
         rest += lost
+    return R, U, rest
+
+
+def _by_qr(design: Design) -> Rows:
+    extra = int(design.centre)  # the intercept's column takes up the rounding that centring left
+
+    def read(rows: slice) -> tuple[Array, Array]:
+        T = design.targets(rows)
+        return np.hstack([design.weighted(np.ones((len(T), extra)), rows), design.part(rows)]), T
+
+    R, U, rest = _in_blocks(design, design.d + extra, read)
     return R[extra:, extra:], U[extra:], rest
 
 
@@ -82,7 +92,9 @@ def _by_product(design: Design, limit: float) -> Rows | None:
     novel[sound] -= factor.solve(symmetrised(gram)[np.ix_(sound, weak)])
     novel[sound] += factor.solve(design.normal(novel, False)[sound])
     R[:, weak] = -matmul(upper, novel[sound])
-    corner, more, rest = _householder(design.times(novel), misfit)
+    corner, more, rest = _in_blocks(
+        design, len(weak), lambda rows: (matmul(design.part(rows), novel), misfit[rows])
+    )
     below = np.zeros((len(corner), d))
     below[:, weak] = corner
     return np.vstack([R, below]), np.vstack([U, more]), rest

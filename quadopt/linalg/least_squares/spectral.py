@@ -43,7 +43,7 @@ def _svd(R: Array) -> tuple[Array, Array, Array]:
     lengths = norms(R)
     if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
         W, s, Vt = svd(R, full_matrices=False, check_finite=False)
-        return W, s, Vt.T
+        return W, s * (s > 2 * EPS * len(s) ** 0.5 * s[0]), Vt.T  # below that, all is rounding
     # One-sided Jacobi with row and column pivoting (Drmač and Veselić, 2008).
     s, left, right, work, _, failed = lapack.dgejsv(B, joba=2, jobr=0, jobp=0)
     if failed:

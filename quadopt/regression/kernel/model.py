@@ -10,7 +10,7 @@ from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import check_finite
-from quadopt.inputs.controls import Controls, as_controls
+from quadopt.inputs.controls import Controls, as_controls, as_flag
 from quadopt.inputs.matrices import as_symmetric
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
 from quadopt.inputs.tables import Table
@@ -146,7 +146,8 @@ def kernel_ridge(
     KernelFit
     """
     data = as_data(X, y, sample_weight)
-    (n, d), names, centre = data.table.values.shape, data.table.names, bool(fit_intercept)
+    (n, d), names = data.table.values.shape, data.table.names
+    centre = as_flag(fit_intercept, "fit_intercept")
     if np.ndim(lam) == 1:
         raise ValueError(f"lam must be a number or have shape (1, k), not {np.shape(lam)}.")
     lam = as_penalty(by_target(lam, data.targets, "lam"), n, data.y.shape, None)
@@ -162,6 +163,8 @@ def kernel_ridge(
         rows -= origin
     function = as_kernel(kernel, rows, gamma, degree, coef0, nu)
     if function is None:
+        if n != d:
+            raise ValueError(f"A precomputed kernel X must have shape {n, n}, but has {n, d}.")
         rows, names = as_symmetric(rows.toarray() if sparse.issparse(rows) else rows[:], "X"), None
     else:
         as_symmetric(function(rows[:32], rows[:32]), "kernel(X, X)")
@@ -190,8 +193,8 @@ def kernel_ridge(
             solution = QuadraticProblem._of(system)._minimise(method, controls)
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
-                "The kernel matrix plus lam is not positive definite to working precision. Raise "
-                "lam or scale X, and check that the kernel is positive semi-definite and finite."
+                "The kernel matrix plus the penalty is not positive definite in float64. Raise "
+                "the penalty or scale X, and check that the kernel is positive semi-definite."
             ) from error
         return solution, system.intercept
 

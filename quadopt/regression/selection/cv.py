@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quadopt.display import axes
+from quadopt.inputs.controls import as_flag
 from quadopt.inputs.selection import as_grid, as_splits
 from quadopt.regression.distributed import Chunks, is_dask
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.selection.folds import Fold, IterativeFold, fold_errors, make_folds, paired
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
-from quadopt.regression.selection.path import penalty_axis
+from quadopt.regression.selection.path import name_target, penalty_axis
 from quadopt.regression.sources import InMemory, Source, Summarised, open_source
 from quadopt.regression.tally import Tally
 from quadopt.types import Array
@@ -64,6 +65,8 @@ class RidgeCVFit(RidgeFit):
         ax.set_ylabel("mean squared error")
         if error.min() > 0 and error.max() > 20 * error.min():
             ax.set_yscale("log")
+        if self.cv_error.ndim == 2:
+            name_target(ax, self._setting.targets, target)
         ax.legend()
         return ax
 
@@ -106,12 +109,12 @@ def ridge_cv(
     grid = None if lams is None else as_grid(lams)
     if is_dask(X):
         chunks = Chunks(X, y, sample_weight)
-        source, folds = _on_dask(chunks, cv, groups, bool(fit_intercept), bool(standardize))
+        source, folds = _on_dask(chunks, cv, groups, fit_intercept, standardize)
     else:
         source = open_source(X, y, sample_weight, fit_intercept, standardize)
         if not isinstance(source, InMemory):
             raise TypeError("An accumulator has no rows to hold out. Use bayesian_ridge on it.")
-    per_target = per_target and source.design.y.ndim == 2
+    per_target = as_flag(per_target, "per_target") and source.design.y.ndim == 2
     with source.decomposing():
         source.check_squarable()
         if cv is None and groups is None:
@@ -132,7 +135,7 @@ def ridge_cv(
             raise ValueError("The held-out errors are beyond float64's range. Rescale X.")
         best = error.argmin(axis=0)
         chosen = grid[best]
-        if one_standard_error:
+        if as_flag(one_standard_error, "one_standard_error"):
             limit = np.take_along_axis(error + spread, best[None], axis=0)
             chosen = np.where(error <= limit, grid[:, None] if per_target else grid, 0).max(axis=0)
         fit = source.fit(chosen[None] if per_target else float(chosen))

@@ -33,6 +33,7 @@ class RidgePath:
     df: Array
     feature_names: list[Any] | None
     _units: Any
+    _targets: list[Any] | None = None
 
     def plot(self, ax: Any = None, target: int = 0) -> Any:
         """Plot each coefficient against the penalty, and name the ten largest.
@@ -58,10 +59,17 @@ class RidgePath:
         legend(ax, lines, names, fontsize="small")
         penalty_axis(ax, lams)
         ax.set_ylabel("coefficient × column sd" if np.ndim(self._units) else "coefficient")
+        if self.coefs.ndim == 3:
+            name_target(ax, self._targets, target)
         return ax
 
     def __repr__(self) -> str:
         return f"<RidgePath: {len(self.lams)} penalties, coefs of shape {self.coefs.shape}>"
+
+
+def name_target(ax: Any, targets: list[Any] | None, target: int) -> None:
+    """Say which of several targets a plot shows."""
+    ax.set_title(f"target {targets[target] if targets else target}", parse_math=False)
 
 
 def penalty_axis(ax: Any, lams: Array) -> None:
@@ -108,4 +116,6 @@ def ridge_path(
     coefs = source.shaped(flat.reshape(d, -1, k).transpose(1, 0, 2))
     intercepts = np.array([source.intercept(coef) for coef in coefs])
     df = spectrum.fitted_shares(grid).sum(axis=0) + spectrum.centre
-    return RidgePath(grid, coefs, intercepts, df, source.names, source.units)
+    return RidgePath(
+        grid, coefs, intercepts, df, source.names, source.units, source.setting.targets
+    )

@@ -117,7 +117,7 @@ class _ActiveSet:
         system, bounds = self.system, self.bounds
         if system.semidefinite and (state := bounds.active(w)).all():  # perhaps nothing moves
             r = system.residual(w)
-            if not self._pulled(state, w, r).any():
+            if np.isfinite(r).all() and np.all(state * r > 0, where=self.movable):
                 yield w, r, True
         # The unbounded minimum may be the answer, and finding it tests all of A.
         unbounded = self._minimum(np.zeros(len(w), np.int8), w, needed=False)
