@@ -126,12 +126,8 @@ class LeastSquares(System):
         A = self.A
         # With many targets a pass over X would triple the cost, and a product this well
         # conditioned has lost no digits that the promise covers.
-        if (
-            w.ndim == 2
-            and w.shape[1] >= 8
-            and A.exact_factor
-            and A.exact_factor.smallest_refined > 3e-3
-        ):
+        factor = A.exact_factor if w.ndim == 2 and w.shape[1] >= 8 else None
+        if factor and factor.smallest_refined > 3e-3 * max(1, tilt(w, factor.scale) / 20):
             return self.b - dsymm(1.0, A.design.gram(), w, lower=1) - A.penalised(w)
         return A.design.normal(w, True) - A.penalised(w)
 
