@@ -6,7 +6,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import quadopt
 from tests import stress
-from tests.helpers import error, exact_ridge, exact_solve, fractions
+from tests.helpers import error, exact_ridge, exact_solve, fractions, spd
 from tests.long_double import long_solve
 
 EPS = 2.0**-52
@@ -64,3 +64,10 @@ def test_leave_one_out_where_the_weakest_direction_is_rounding(number):
     rng = np.random.default_rng(number)
     with stress.large_paths(rng):
         stress.selection(rng)
+
+
+def test_shortening_a_fit_never_spoils_it(rng):
+    for _ in range(150):
+        X = rng.standard_normal((100, 9)) @ spd(rng, 9, 1e9) * 10 ** rng.uniform(-6, 6, 9)
+        X[:, 1], y = X[:, 0], 1e4 + rng.standard_normal(100)
+        assert np.linalg.norm(y - quadopt.ridge(X, y, 0).predict(X)) <= np.linalg.norm(y)

@@ -77,7 +77,15 @@ class PivotedFactor:
         """Return the move along the null space that leaves Σ metric·w² least."""
         if not self.null.size:
             return np.zeros(w.shape)
-        root = np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0)))
+        move = self._shortest(w, np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0))))
+        if not len(self.R):
+            return move
+        # The null vectors are inexact. A move long enough to spoil the fit follows their noise.
+        fitted = norms(self.R @ scaled(self.scale, w)[self.basic])
+        spoils = EPS * norms(scaled(self.scale, move)) > 1e-4 * fitted
+        return np.where(spoils, self._shortest(w, self.scale), move) if np.any(spoils) else move
+
+    def _shortest(self, w: Array, root: Array) -> Array:
         order, Q, R, columns = graded_qr(scaled(root, self.null))
         along = solve_triangular(R, Q.T @ scaled(root, w)[order], check_finite=False)
         return -self.null[:, columns] @ along
