@@ -92,9 +92,8 @@ def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
     """Say whether one call should convert a frame, as it holds plain numbers, in order."""
     if not _worth_joining(*frame.shape) or (order is not None and frame.columns != order):
         return False
-    return all(
-        str(dtype) in ("Float64", "Float32", "Int64", "Int32") for dtype in set(frame.dtypes)
-    )
+    kinds = {kind.__name__ for kind in set(map(type, frame.dtypes))}
+    return kinds <= {"Float64", "Float32", "Int64", "Int32"}
 
 
 def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:

@@ -40,7 +40,10 @@ def make_design(data: Data, centre: bool, plan: Plan = NO_PLAN) -> Design:
         return design
     form, (short, long) = BlockedDesign if d < n else WideDesign, sorted((n, d))
     if plan.direct and (plan.uniform or d < n) and memory.fits(32 * short**2):
-        return form(data, centre, not plan.exact and single_pays(long, short, data.y[0].size))
+        X = data.table.values
+        scattered = not isinstance(X, np.ndarray) or min(X.strides) != X.itemsize
+        single = not plan.exact and single_pays(long, short, data.y[0].size, scattered)
+        return form(data, centre, single)
     return form(data, centre)
 
 

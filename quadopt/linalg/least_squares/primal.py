@@ -22,9 +22,12 @@ from quadopt.linalg.vectors import dots, norms, quotient, scaled, tilt, worst_ra
 from quadopt.types import EPS, Array
 
 
-def single_pays(long: int, short: int, targets: int) -> bool:
-    """Say whether a float32 product saves more than the two extra passes over X that it needs."""
-    return short >= max(240, 24 * targets) and long * short**2 >= 2e9
+def single_pays(long: int, short: int, targets: int, scattered: bool = False) -> bool:
+    """Say whether a float32 product saves more than the two extra passes over X that it needs.
+
+    A pass costs twice as much if X is `scattered`, so that each block must be gathered.
+    """
+    return short >= max(480 if scattered else 240, 24 * targets) and long * short**2 >= 2e9
 
 
 class ProductOperator(Operator):
