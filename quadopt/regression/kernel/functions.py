@@ -37,6 +37,8 @@ def _exp(values: Array) -> Array:
 def _minus_squared_distances(A: Any, B: Any, factor: float) -> Array:
     """Return −factor·‖a − b‖², by one matrix product except where that would cancel."""
     if not (sparse.issparse(A) or sparse.issparse(B)):
+        if len(A) <= 3:  # so few rows do not repay centring the others
+            return -factor * _distances(A, B, "sqeuclidean")
         centre = B.mean(axis=0)
         P, Q = A - centre, B - centre
     else:
