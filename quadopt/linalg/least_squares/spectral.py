@@ -19,7 +19,9 @@ def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
     if (large := s > 30 * s.min()).any():
         # A trace of a large direction in a small vector is rounding to V, but not to R·V.
         traces = scaled(1 / s[large], matmul(matmul(W[:, large].T, R), V))
-        V = V - matmul(V[:, large], traces * (s[large, None] > 30 * s))
+        apart = s[large, None] > 30 * s
+        V = V - matmul(V[:, large], traces * apart)
+        W = W - matmul(W[:, large], matmul(W[:, large].T, W) * apart)
     return W, s, V
 
 
