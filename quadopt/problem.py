@@ -58,8 +58,7 @@ class QuadraticProblem:
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
     ) -> None:
-        self._system, self._bounds = _posed(A, b, lower, upper)
-        self._labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper)
+        self._system, self._bounds, self._labels = _posed(A, b, lower, upper)
         self._watch = Watch.over(A, self._system.A)
 
     @classmethod
@@ -226,13 +225,14 @@ def solve(
     -------
     Solution
     """
-    shared_labels(None, A=A, b=b, lower=lower, upper=upper)
-    problem = QuadraticProblem._of(*_posed(A, b, lower, upper))  # too short-lived to need a watch
-    controls = as_controls(problem._system.b.shape, **keywords)
+    system, bounds, _ = _posed(A, b, lower, upper)
+    problem = QuadraticProblem._of(system, bounds)  # too short-lived to need a watch
+    controls = as_controls(system.b.shape, **keywords)
     return checked(problem._minimise(solver, controls), controls)
 
 
-def _posed(A: Any, b: Any, lower: Any, upper: Any) -> tuple[System, Bounds | None]:
+def _posed(A: Any, b: Any, lower: Any, upper: Any) -> tuple[System, Bounds | None, Any]:
+    labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper)
     operator = as_operator(A)
     b = as_vectors(b, "b", operator.shape[0]).copy()
-    return System(operator, b), as_bounds(lower, upper, b.shape)
+    return System(operator, b), as_bounds(lower, upper, b.shape), labels

@@ -120,7 +120,7 @@ class _Judge:
         self.reference, self.scale = solution.w, A.scale()
         self.description = f"{solution.solver}, at residual {solution.residual:.1e}"
         if A.exact_factor:
-            self.allowed = max(self.allowed, 10 * EPS / A.exact_factor.least_eigenvalue())
+            self.allowed = max(self.allowed, 10 * EPS / A.exact_factor.smallest_refined)
 
     def error(self, w: Array) -> float:
         if self.reference is None:

@@ -41,7 +41,7 @@ class Factor(ABC):
             self._last = last = r, self.solve(r)
         return last[1]
 
-    def least_eigenvalue(self, steps: int = 3) -> float:
+    def _least_eigenvalue(self, steps: int) -> float:
         """Estimate `smallest`, from above, by inverse iteration."""
         scale = self.scale
         x = probe(len(scale))
@@ -57,11 +57,11 @@ class Factor(ABC):
     @cached_property
     def smallest_refined(self) -> float:
         """`smallest`, after further steps."""
-        return self.least_eigenvalue()
+        return self._least_eigenvalue(3)
 
     def _check_rank(self, noise: float) -> None:
         """Refuse A if an eigenvalue is lost in `noise`: positive pivots alone do not show that."""
-        self.smallest = self.least_eigenvalue(1)
+        self.smallest = self._least_eigenvalue(1)
         if noise < self.smallest < 1000 * noise:  # one step settles all but close calls
             self.smallest = self.smallest_refined
         if not self.smallest > noise:

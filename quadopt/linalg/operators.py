@@ -113,6 +113,11 @@ class Operator(ABC):
         """The float64 factor, if it has been made."""
         return self.cache.get("exact")
 
+    @property
+    def best_factor(self) -> Factor | None:
+        """The float64 factor or else the float32 one, if either has been made."""
+        return self.exact_factor or self.cache.get("rough")
+
     def _factorise(self, single: bool) -> Factor:
         self._require_dense(2)
         return (SingleFactor if single else DenseFactor)(self.toarray().T)

@@ -81,8 +81,7 @@ def _to_twelve_digits(design: Design) -> Solution | None:
 
 def _rests_on_noise(system: LeastSquares) -> bool:
     """Say whether what tells unpenalised columns apart may be the rounding of their means."""
-    A = system.A
-    factor = A.exact_factor or A.cache.get("rough")
+    A, factor = system.A, system.A.best_factor
     if factor is None or (A.penalty if isinstance(A.penalty, float) else A.penalty.all()):
         return False
     noise = column_noise(0 * factor.scale, A.design.removed() * (A.penalty == 0), 0)

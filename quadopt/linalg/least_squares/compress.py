@@ -22,7 +22,7 @@ WELL_CONDITIONED = 1e-3
 TOO_LARGE = "X is too ill-conditioned for any other method: raise lam, or standardise its columns."
 
 
-def compress(design: Design, limit: float = WELL_CONDITIONED) -> Rows:
+def compress(design: Design, limit: float) -> Rows:
     """Reach the rows through ZᵀZ where that is safe, and otherwise by QR."""
     return (limit < inf and _by_product(design, limit)) or _by_qr(design)
 
@@ -108,8 +108,7 @@ def _sound_factor(gram: Array, columns: Array, cross: Array, limit: float) -> De
         factor = DenseFactor(gram)
     except NotPositiveDefiniteError:
         return None
-    sample = factor.solve(
-        cross[columns, :8]
-    )  # where scales differ, the plain norm shows more error
+    # Where scales differ, the plain norm shows more of the error. A few targets tell how much.
+    sample = factor.solve(cross[columns, :8])
     least = limit * max(1, tilt(sample, factor.scale) / 30)
     return factor if factor.scale.min() > 1e-140 and factor.smallest_refined > least else None

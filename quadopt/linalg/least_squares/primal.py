@@ -147,7 +147,7 @@ class LeastSquares(System):
 
     def unseen_error(self, coef: Array) -> float:
         """Return the error that refinement may settle on without any residual showing it."""
-        factor = self.A.exact_factor or self.A.cache.get("rough")
+        factor = self.A.best_factor
         design, scale = self.A.design, factor.scale if factor else self.scale
         error = fitted_rounding(coef, scale, design.n)
         if factor is None or error < EPS:  # the promise's κε then covers what conditioning adds

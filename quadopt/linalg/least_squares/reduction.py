@@ -26,7 +26,7 @@ class Reduction:
             factor = self.dual.factor()
             # With an intercept, this has gained a constant feature, which changes no fit.
             self.features = np.tril(factor.lower)  # type: ignore[attr-defined]
-            if factor.least_eigenvalue() > 1e-6:
+            if factor.smallest_refined > 1e-6:
                 return
         except NotPositiveDefiniteError:
             pass

@@ -115,10 +115,8 @@ def summarise_finely(data: Data) -> Summary:
     """Summarise a few rows in long double."""
     X, weights = data.table.values, np.ones(len(data.y)) if data.weights is None else data.weights
     kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    X, s = (
-        X.toarray() if sparse.issparse(X) else X[:].astype(np.float64),
-        weights[kept].astype(LONG),
-    )
+    X = X.toarray() if sparse.issparse(X) else X[:].astype(np.float64)
+    s = weights[kept].astype(LONG)
     M = np.column_stack([np.zeros(len(X)), X, data.y])[kept].astype(LONG)
     shift = M[0, 1:].copy()  # which makes a constant column exactly zero
     M -= M[0].copy()
