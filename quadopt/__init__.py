@@ -18,7 +18,7 @@ from quadopt.solution import History, Solution
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
-from quadopt.solvers.protocol import Solver
+from quadopt.solvers.protocol import Solver, Step
 
 __version__ = "0.2.0"
 
@@ -42,6 +42,7 @@ __all__ = [
     "Row",
     "Solution",
     "Solver",
+    "Step",
     "bayesian_ridge",
     "compare",
     "kernel_ridge",

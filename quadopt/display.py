@@ -1,11 +1,19 @@
 """Tables, plot axes and progress bars, in which users' text stays text."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from quadopt.errors import optional
+
+if TYPE_CHECKING:
+    import matplotlib.axes
+    import matplotlib.lines
+    import tqdm
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+Bar: TypeAlias = "tqdm.tqdm | None"
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:
@@ -33,21 +41,25 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
 
 
-def axes(ax: Any) -> Any:
+def axes(ax: "Axes | None") -> Axes:
     """Return `ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
     return optional("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def legend(ax: Any, lines: Sequence[Any], labels: Sequence[Any], **style: Any) -> None:
+def legend(
+    ax: Axes, lines: "list[matplotlib.lines.Line2D]", labels: Sequence[object], size: str = "medium"
+) -> None:
     """Label lines literally: Matplotlib would parse "$" and hide a leading "_"."""
-    box = ax.legend(lines, ["label"] * len(lines), **style)
+    box = ax.legend(lines, ["label"] * len(lines), fontsize=size)
     for text, label in zip(box.get_texts(), labels):
         text.set(text=str(label), parse_math=False)
 
 
-def progress_bar(wanted: bool, unit: str, count: int | None = None, leave: bool = True) -> Any:
+def progress_bar(
+    wanted: bool, unit: str, count: int | None = None, leave: bool = True
+) -> AbstractContextManager[Bar]:
     """Return a context that gives a bar on standard error, or None."""
     if not wanted:
         return nullcontext()

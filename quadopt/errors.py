@@ -1,9 +1,11 @@
 """The library's exceptions."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import numpy as np
+
+from quadopt.solution import Solution
 
 
 class NotPositiveDefiniteError(np.linalg.LinAlgError):
@@ -19,7 +21,7 @@ class ConvergenceError(RuntimeError):
         The best iterate, with ``converged=False``.
     """
 
-    def __init__(self, message: str, solution: Any = None) -> None:
+    def __init__(self, message: str, solution: Solution | None = None) -> None:
         super().__init__(message)
         self.solution = solution
 
@@ -32,7 +34,7 @@ def not_positive_definite(evidence: str) -> NotPositiveDefiniteError:
     )
 
 
-def optional(module: str, extra: str) -> Any:
+def optional(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
         return import_module(module)

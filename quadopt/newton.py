@@ -1,9 +1,10 @@
 """Newton's method for smooth convex functions: a quadratic at each step, and a line search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import inf, isfinite, sqrt
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +13,28 @@ from scipy.sparse.linalg import LinearOperator
 from quadopt.display import progress_bar
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import as_floats, as_real
-from quadopt.inputs.controls import as_controls
-from quadopt.linalg.system import relative_size
-from quadopt.linalg.vectors import dots, norms, probe, worst_ratio
-from quadopt.problem import QuadraticProblem
-from quadopt.solution import Solution
-from quadopt.solvers.auto import as_solver
-from quadopt.solvers.driver import checked
+from quadopt.inputs.controls import Controls, as_controls
+from quadopt.linalg.given import as_operator
+from quadopt.linalg.operators import MatrixFreeOperator, Operator
+from quadopt.linalg.quadratic import Quadratic
+from quadopt.linalg.vectors import dots, norms, probe, relative_size, worst_ratio
+from quadopt.solution import Solution, Trace
+from quadopt.solvers.auto import CHOLESKY, as_solver
+from quadopt.solvers.cholesky import Cholesky
+from quadopt.solvers.driver import checked, minimise, unattainable
 from quadopt.solvers.protocol import Solver
-from quadopt.types import Array
+from quadopt.solvers.verdict import Status
+from quadopt.types import Array, Callback, MatrixLike
 
 _FINISHED = 1e-11  # the relative size of a step that is not worth taking
 _NOISE = 1e-6  # that of the largest step which rounding in grad may account for
+_FINISHED_ITERATIVELY = 1e-9
+_VANISHED = 1e-25  # a w that has shrunk so far is on its way to a minimum at zero
+_LOCAL = 1e-3  # over a step of this size, the Hessian is taken not to have collapsed
+_FAST = 30  # an old factor serves for as long as each step is so many times shorter
+_ARMIJO = 1e-4  # the share of the promised fall that a step must deliver
+_IDLE_STEPS = 2  # that may pass without a fall which rounding lets fun or grad show
+_FORMED_UP_TO = 2000  # the order up to which products can form the Hessian, if CG is slow
 _NO_MINIMUM = "fun may be unbounded below, or have no minimum that it attains"
 
 
@@ -32,16 +43,16 @@ class _Stopped(Exception):
 
 
 def newton(
-    fun: Callable[[Array], Any],
+    fun: Callable[[Array], ArrayLike],
     w0: ArrayLike,
     *,
-    grad: Callable[[Array], Any],
-    hess: Callable[[Array], Any] | None = None,
-    hessp: Callable[[Array, Array], Any] | None = None,
+    grad: Callable[[Array], ArrayLike],
+    hess: Callable[[Array], MatrixLike] | None = None,
+    hessp: Callable[[Array, Array], ArrayLike] | None = None,
     solver: str | Solver = "auto",
     tol: float | None = None,
     max_iter: int = 200,
-    callback: Callable[[Array], Any] | None = None,
+    callback: Callback | None = None,
     progress: bool = False,
     check: bool = True,
 ) -> Solution:
@@ -62,8 +73,8 @@ def newton(
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
         For each step's quadratic.
     tol : float, optional
-        Stop at ‖grad(w)‖ ≤ tol·‖grad(w0)‖. By default, stop when the next step would change w by
-        under 1e-11 of its size (1e-9 with an iterative solver), or when
+        Stop at ‖grad(w)‖ ≤ tol·‖grad(w0)‖. By default, stop when the next step, solved in full,
+        would change w by under 1e-11 of its size (1e-9 with an iterative solver), or when
         steps under 1e-6 gain nothing that rounding lets fun or grad show.
     max_iter, callback, progress, check
         As for `QuadraticProblem.solve`, counting Newton steps.
@@ -88,177 +99,225 @@ def newton(
     for name, given in {"fun": fun, "grad": grad, "hess": hess, "hessp": hessp}.items():
         if not (callable(given) or (given is None and name.startswith("hess"))):
             raise TypeError(f"{name} must be a function of w, but is a {type(given).__name__}.")
-    as_solver(solver)
     controls = as_controls(w.shape, tol, max_iter, None, callback, progress, check)
-    run = _Newton(fun, grad, hess, hessp, solver, w, controls.tol)
+    run = _Newton(_Function(fun, grad, hess, hessp), as_solver(solver), w, controls.tol)
     failure = ""
     with progress_bar(progress, "step") as bar:
         try:
-            while (step := run.next_step()) is not None:
-                if len(run.trace) > (200 if max_iter is None else max_iter):
-                    growing = len(run.trace) > 20 and norms(run.w) > 10 * run.origin
-                    raise _Stopped(f"it reached max_iter={max_iter}" + f": {_NO_MINIMUM}" * growing)
-                if not run.take(step):
-                    break
+            for w in run.iterates(200 if max_iter is None else max_iter):
                 if callback is not None:
-                    callback(run.w.copy())
+                    callback(w.copy())
                 if bar is not None:
                     bar.update()
         except _Stopped as error:
             failure = str(error)
-    reason = failure or f"each step by {run.inner}"
-    residual, value = run.trace[-1]
+    reason, (residual, value) = failure or f"each step by {run.inner}", run.trace[-1]
     seconds = perf_counter() - start
-    solution = Solution(run.w, value, residual, not failure, "newton", reason, seconds, run.trace)
+    solution = Solution(
+        run.here.w, value, residual, not failure, "newton", reason, seconds, run.trace
+    )
     return checked(solution, controls)
 
 
-class _Newton:
-    def __init__(
-        self, fun: Any, grad: Any, hess: Any, hessp: Any, solver: Any, w: Array, tol: float | None
-    ) -> None:
-        self.fun, self.grad, self.hess, self.hessp = fun, grad, hess, hessp
-        self.solver, self.tol, self.inner = solver, tol, "no solver"
-        self.w, self.origin, self.value = w, norms(w), self._value(w)
-        if not isfinite(self.value):
-            raise ValueError(f"fun(w0) is {self.value}. Start inside the function's domain.")
-        self.g = self._gradient(w)
-        self.first = norms(self.g)
-        self.trace = [(float(self.first > 0), self.value)]
-        self.decrement, self.idle = inf, 0  # the least promised fall, and the steps since it
-        self.model: QuadraticProblem | None = None
-        self.size = inf  # of the latest step, relative to w
+class _Iterate(NamedTuple):
+    w: Array
+    value: float
+    gradient: Array
 
-    def _value(self, w: Array) -> float:
+
+@dataclass(frozen=True)
+class _Function:
+    """The caller's functions, with their results checked."""
+
+    fun: Callable[[Array], ArrayLike]
+    grad: Callable[[Array], ArrayLike]
+    hess: Callable[[Array], MatrixLike] | None
+    hessp: Callable[[Array, Array], ArrayLike] | None
+
+    def value(self, w: Array) -> float:
         with np.errstate(all="ignore"):  # a trial point may be outside the domain
             value = as_real(self.fun(w.copy()), "fun(w)")
         if value.size != 1:
             raise ValueError(f"fun must return one number, but returned shape {value.shape}.")
         return float(value.item())
 
-    def _gradient(self, w: Array) -> Array:
-        return self._vector(self.grad(w.copy()), "grad(w)")
+    def gradient(self, w: Array) -> Array:
+        return _as_vector(self.grad(w.copy()), "grad(w)", w)
 
-    def _vector(self, value: Any, name: str) -> Array:
-        vector = np.array(as_floats(value, name), ndmin=1)
-        if vector.shape != self.w.shape:
-            raise ValueError(f"{name} must have shape {self.w.shape}, but has {vector.shape}.")
-        return vector
-
-    def _renew(self, b: Array) -> QuadraticProblem:
-        w, d = self.w, len(self.w)
-        if self.hess is None:
-            H = LinearOperator(
-                (d, d), lambda v: self._vector(self.hessp(w.copy(), v), "hessp(w, v)"), dtype=float
+    def hessian(self, w: Array) -> MatrixLike:
+        d, hessp = len(w), self.hessp
+        if self.hess is None and hessp is not None:
+            return LinearOperator(
+                (d, d), lambda v: _as_vector(hessp(w.copy(), v), "hessp(w, v)", w), dtype=float
             )
-        else:
-            H = self.hess(w.copy())
-            if (shape := np.shape(H)) != (d, d):
-                raise ValueError(f"hess(w) must have shape {d, d}, but has {shape}.")
+        H = self.hess and self.hess(w.copy())
+        if (shape := np.shape(H)) != (d, d):
+            raise ValueError(f"hess(w) must have shape {d, d}, but has {shape}.")
+        return H
+
+    def search(
+        self, here: _Iterate, step: Array, first_value: float
+    ) -> tuple[float, Array, float] | None:
+        """Return a length at which fun falls, with the point and its value."""
+        slope, length = dots(here.gradient, step), 1.0
+        while not np.array_equal(w := here.w + length * step, here.w):
+            value = self.value(w)
+            if value < here.value + _ARMIJO * length * slope:
+                if value == -inf or not norms(w) < 1e150:
+                    raise _Stopped("fun is unbounded below")
+                return length, w, value
+            # Near the minimum the fall is lost in fun's rounding, but the slope still shows it.
+            level = length == 1 and value <= here.value + 1e-9 * (
+                abs(here.value) + abs(first_value)
+            )
+            if level and abs(dots(self.gradient(w), step)) < -slope / 2:
+                return length, w, value
+            length /= 2
+        return None
+
+
+def _as_vector(value: ArrayLike, name: str, like: Array) -> Array:
+    vector = np.array(as_floats(value, name), ndmin=1)
+    if vector.shape != like.shape:
+        raise ValueError(f"{name} must have shape {like.shape}, but has {vector.shape}.")
+    return vector
+
+
+class _Newton:
+    """One run. Steps are solved loosely, but only one that was solved in full can end it."""
+
+    def __init__(self, f: _Function, solver: Solver | None, w: Array, tol: float | None) -> None:
+        self.f, self.solver, self.tol, self.inner = f, solver, tol, "no solver"
+        if not isfinite(value := f.value(w)):
+            raise ValueError(f"fun(w0) is {value}. Start inside the function's domain.")
+        self.start = self.here = _Iterate(w, value, f.gradient(w))
+        self.trace: Trace = [(float(self.here.gradient.any()), value)]
+
+    def iterates(self, budget: int) -> Iterator[Array]:
+        """Yield w after each step, and return at the minimum."""
+        H, in_full, size, least_fall, idle = None, False, inf, inf, 0
+        while self.here.gradient.any():
+            here = self.here
+            if self.tol is not None and self.trace[-1][0] <= self.tol:
+                return
+            step = None if H is None else self._by_old_factor(H, size)
+            if step is None:
+                H = self._hessian(H)
+                step = self._solve(H, -here.gradient, None if in_full else self._forcing(size))
+            assert H is not None
+            direct, size = self._is_factored(H), self._size(step, H)
+            finished = self.tol is None and (
+                size <= (_FINISHED if direct else _FINISHED_ITERATIVELY)
+                or (
+                    norms(here.w) < _VANISHED * norms(self.start.w)
+                    and self.trace[-1][0] < _VANISHED
+                )
+            )
+            if not finished:
+                self._check_budget(budget)
+                fall, found = (
+                    -dots(here.gradient, step),
+                    self.f.search(here, step, self.start.value),
+                )
+                unseen = found is not None and found[2] > here.value - 1e-13 * abs(here.value)
+                idle = idle + 1 if unseen and fall > 0.9 * least_fall else 0
+                if found is not None and idle <= _IDLE_STEPS:
+                    least_fall = min(fall, least_fall if unseen else inf)
+                    self._advance(H, step, *found)
+                    yield self.here.w
+                    continue
+            if in_full or direct:
+                return None if finished else self._check_settled(step, H)
+            in_full, least_fall, idle = True, inf, 0
+        # A maximum, or a gradient that has underflowed, is flat too.
+        self._solve(self._hessian(H), probe(len(self.here.w)), 1e-6)
+
+    def _hessian(self, old: Operator | None) -> Operator:
+        matrix = self.f.hessian(self.here.w)
         try:
-            self.model = (
-                self.model.with_matrix(H).with_rhs(b) if self.model else QuadraticProblem(H, b)
-            )
+            return as_operator(matrix, like=old)
         except ValueError as error:
             raise ValueError(
                 f"The Hessian at step {len(self.trace) - 1} is unfit: {error}"
             ) from error
-        return self.model
 
-    def _solve(self, model: QuadraticProblem, **keywords: Any) -> Solution:
+    def _is_factored(self, H: Operator) -> bool:
+        chose = self.solver is None and not isinstance(H, MatrixFreeOperator)
+        return bool(H.factors) and (chose or isinstance(self.solver, Cholesky))
+
+    def _by_old_factor(self, H: Operator, last_size: float) -> Array | None:
+        """The last factor costs nothing, and serves for as long as steps shrink fast."""
+        if not self._is_factored(H):
+            return None
+        step = self._solve(H, -self.here.gradient, None)
+        size = self._size(step, H)
+        return (
+            step
+            if size < min(last_size, 1) / _FAST and (size > _FINISHED or last_size < _LOCAL)
+            else None
+        )
+
+    def _solve(self, H: Operator, b: Array, tol: float | None, w0: Array | None = None) -> Array:
+        """Solve Hx = b. Products form H once CG has spent as many, and from then on."""
+        may_form = (
+            self.solver is None and isinstance(H, MatrixFreeOperator) and len(b) <= _FORMED_UP_TO
+        )
         try:
-            solution = model.solve(self.solver, check=False, **keywords)
+            controls = Controls(tol, max(len(b), 100) if may_form else None, w0)
+            solution, status, *_ = minimise(Quadratic(H, b), self.solver, controls)
+            if may_form and not solution.converged:
+                self.solver = CHOLESKY
+                return self._solve(H, b, tol)
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 f"The Hessian at step {len(self.trace) - 1} is not positive definite, so fun is "
                 f"not strictly convex there; {_NO_MINIMUM}. Check hess, or add a penalty."
             ) from error
-        if not (solution.converged or solution.residual < 0.1):
+        # Products by finite differences stall any solver, at about half of float64's digits.
+        serves = solution.residual < (0.1 if tol else _NOISE * (status is Status.STALLED))
+        if not (solution.converged or serves):
             raise _Stopped(f"{solution.solver} failed on a step: {solution.reason}")
         self.inner = solution.solver
-        return solution
+        return solution.w
 
-    def _relative(self, step: Array) -> float:
-        assert self.model is not None
-        diagonal = self.model._system.A.diagonal()
-        return relative_size(
-            step, self.w, np.ones(len(step)) if diagonal is None else diagonal**0.5
-        )
+    def _size(self, step: Array, H: Operator) -> float:
+        """Return a step's size against w. Scales may cost products, so they wait until it is small."""
+        plain = worst_ratio(norms(step), norms(self.here.w))
+        if plain > _NOISE and isinstance(H, MatrixFreeOperator):
+            return plain
+        return relative_size(step, self.here.w, H.scale())
 
-    def _forcing(self) -> float:
+    def _forcing(self, size: float) -> float:
         """Return a step's tolerance: tighter as the gradient falls, until there is little left."""
         residual = self.trace[-1][0]
-        expected = self.size * residual / self.trace[-2][0] if len(self.trace) > 1 else inf
+        expected = size * residual / self.trace[-2][0] if len(self.trace) > 1 else inf
         return min(0.1, max(sqrt(residual), 1e-4, min(worst_ratio(_FINISHED, expected), 0.01)))
 
-    def next_step(self) -> Array | None:
-        """Return the Newton step, or None at the minimum."""
-        if not self.g.any():  # which a maximum, or a gradient that has underflowed, gives too
-            self._solve(self._renew(probe(len(self.w))), tol=1e-6)
-            return None
-        if self.tol is not None and self.trace[-1][0] <= self.tol:
-            return None
-        last_size = self.size
-        if self.model is not None and self.inner == "cholesky":
-            # The last factor costs nothing, and serves for as long as steps shrink fast.
-            step = self._solve(self.model.with_rhs(-self.g)).w
-            self.size = self._relative(step)
-            if self.size <= _FINISHED and self.tol is None:
-                return None
-            if self.size < min(last_size, 1) / 30:
-                return step
-        model = self._renew(-self.g)
-        step = self._solve(model, tol=self._forcing()).w
-        self.size = self._relative(step)
-        if self.tol is None and self.size <= _FINISHED * (1 if self.inner == "cholesky" else 100):
-            return None
-        return None if self.tol is None and norms(self.w) < 1e-25 * self.origin else step
+    def _advance(self, H: Operator, step: Array, length: float, w: Array, value: float) -> None:
+        """Move to the point that the search found."""
+        g, before, first = self.f.gradient(w), self.here, norms(self.start.gradient)
+        if length == 1 and (self.tol or 0) < norms(g) / first:
+            # If H foretold the gradient, it is still exact, and worth solving in full.
+            surprise = norms(g - before.gradient - H @ step)
+            if surprise < max(1e-8 * norms(g), 1e-13 * norms(before.gradient)):
+                w = before.w + self._solve(H, -before.gradient, None, step)
+                value, g = self.f.value(w), self.f.gradient(w)
+        self.here = _Iterate(w, value, g)
+        self.trace.append((float(norms(g) / first), value))
 
-    def _search(self, step: Array) -> tuple[float, Array, float] | None:
-        """Return a length at which fun falls, with the point and its value."""
-        slope, length = dots(self.g, step), 1.0
-        while not np.array_equal(w := self.w + length * step, self.w):
-            value = self._value(w)
-            if value < self.value + 1e-4 * length * slope:
-                if value == -inf or not norms(w) < 1e150:
-                    raise _Stopped("fun is unbounded below")
-                return length, w, value
-            # Near the minimum the fall is lost in fun's rounding, but the slope still shows it.
-            level = length == 1 and value <= self.value + 1e-9 * (
-                abs(self.value) + abs(self.trace[0][1])
-            )
-            if level and abs(dots(self._gradient(w), step)) < -slope / 2:
-                return length, w, value
-            length /= 2
-        return None
+    def _check_budget(self, budget: int) -> None:
+        if len(self.trace) > budget:
+            growing = len(self.trace) > 20 and norms(self.here.w) > 10 * norms(self.start.w)
+            raise _Stopped(f"it reached max_iter={budget}" + f": {_NO_MINIMUM}" * bool(growing))
 
-    def _settle(self, step: Array) -> None:
+    def _check_settled(self, step: Array, H: Operator) -> None:
         """Nothing gains any more. Raise unless that is only rounding, at the minimum."""
-        residual = self.trace[-1][0]
-        if norms(step) > _NOISE * max(norms(self.w), self.origin * (residual < 1e-10), 1e-7):
+        residual, here = self.trace[-1][0], self.here
+        # A minimum at zero has no size of its own: the start's, or fun's, stands in.
+        at_zero = residual < 1e-10 and relative_size(step, self.start.w, H.scale()) <= _NOISE
+        flat = -dots(here.gradient, step) <= 1e-24 * abs(here.value)
+        if not (self._size(step, H) <= _NOISE or at_zero or flat):
             cause = _NO_MINIMUM if residual < 1e-8 else "check that grad is its gradient"
             raise _Stopped(f"fun does not fall along the step: {cause}")
         if self.tol is not None:
-            raise _Stopped(f"rounding stopped all progress at a tol of {residual:.0e}")
-
-    def take(self, step: Array) -> bool:
-        """Move along the step, as far as fun falls. False if w is as good as rounding allows."""
-        decrement, found = -dots(self.g, step), self._search(step)
-        unmeasurable = found and found[2] > self.value - 1e-13 * abs(self.value)
-        self.idle = self.idle + 1 if unmeasurable and decrement > 0.9 * self.decrement else 0
-        if found is None or self.idle > 2:
-            self._settle(step)
-            return False
-        length, w, value = found
-        self.decrement = min(decrement, self.decrement if unmeasurable else inf)
-        g = self._gradient(w)
-        if length == 1 and self.model is not None and (self.tol or 0) < norms(g) / self.first:
-            # If the model foretold the gradient, it is still exact, and worth solving in full.
-            surprise = norms(g - self.model.gradient(step))
-            exact = surprise < max(1e-8 * norms(g), 1e-13 * norms(self.g))
-            if exact and (full := self._solve(self.model, w0=step)).iterations:
-                w = self.w + full.w
-                value, g = self._value(w), self._gradient(w)
-        self.w, self.value, self.g = w, value, g
-        self.trace.append((norms(g) / self.first, value))
-        return True
+            raise _Stopped(f"rounding stopped all progress. {unattainable(residual, self.tol)}")

@@ -1,24 +1,56 @@
 """The problem: minimise ½wᵀAw − bᵀw."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 
+from quadopt.constraints.active_set import measure, minimise_within
+from quadopt.constraints.faces import FaceSolver, solve_face
 from quadopt.inputs.arrays import as_vectors
 from quadopt.inputs.bounds import Bounds, as_bounds
-from quadopt.inputs.controls import Controls, as_controls
+from quadopt.inputs.controls import Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
-from quadopt.linalg.given import RowWatch, Watch, as_operator
-from quadopt.linalg.sparse.operator import SparseOperator
-from quadopt.linalg.system import System
+from quadopt.inputs.tables import Labels
+from quadopt.linalg.given import MatrixWatch, Watch, as_operator
+from quadopt.linalg.operators import HeldOperator, Operator
+from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
-from quadopt.solvers.bounds.active_set import FaceSolver, measure, minimise_within
-from quadopt.solvers.bounds.faces import solve_face
+from quadopt.solvers.auto import as_solver
 from quadopt.solvers.driver import checked, minimise
 from quadopt.solvers.protocol import Solver
-from quadopt.types import Array
+from quadopt.types import Array, Callback, MatrixLike, Names
+
+
+class Posed(NamedTuple):
+    """A problem whose input has been checked."""
+
+    quadratic: Quadratic
+    bounds: Bounds | None = None
+    labels: "Labels | Names" = None  # of the unknowns
+
+    def minimise(self, solver: Solver | None, controls: Controls) -> Solution:
+        """Solve it. A failure is returned unconverged."""
+        if self.bounds is None:
+            return minimise(self.quadratic, solver, controls).solution
+
+        def column(j: int | None) -> tuple[Quadratic, FaceSolver]:
+            own = self.quadratic if j is None else self.quadratic.column(j)
+            return own, partial(solve_face, own, solver)
+
+        return minimise_within(column, self.bounds, controls)
+
+    def solve(self, solver: str | Solver, **keywords: Unpack[Keywords]) -> Solution:
+        """As `QuadraticProblem.solve`."""
+        if keywords:
+            shared_labels(self.labels, w0=keywords.get("w0"))
+        controls = as_controls(self.quadratic.b.shape, **keywords)
+        return checked(self.minimise(as_solver(solver), controls), controls)
+
+    def measure(self, w: Array) -> tuple[float, float]:
+        """Return the relative residual and the objective."""
+        quadratic, point = self.quadratic, self.quadratic.point(w)
+        return measure(quadratic, self.bounds, point) if self.bounds else quadratic.reported(point)
 
 
 class QuadraticProblem:
@@ -47,62 +79,46 @@ class QuadraticProblem:
     array([0.0909, 0.6364])
     """
 
-    _watch: Watch | RowWatch | None
-    _labels: Any  # the unknowns' pandas index, or None
-
     def __init__(
         self,
-        A: Any,
+        A: MatrixLike,
         b: ArrayLike,
         *,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
     ) -> None:
-        self._system, self._bounds, self._labels = _posed(A, b, lower, upper)
-        self._watch = Watch.over(A, self._system.A)
-
-    @classmethod
-    def _of(
-        cls, system: System, bounds: Bounds | None = None, watch: Any = None, labels: Any = None
-    ) -> "QuadraticProblem":
-        problem = cls.__new__(cls)
-        problem._system, problem._bounds, problem._watch = system, bounds, watch
-        problem._labels = labels
-        return problem
-
-    def _current(self) -> System:
-        """Return the system, remade if the caller has changed A in place."""
-        if self._watch is not None and (A := self._watch.operator()) is not self._system.A:
-            self._system = System(A, self._system.b)
-        return self._system
+        self._posed = _checked(A, b, lower, upper)
+        self._watch: Watch | None = MatrixWatch.over(A, self._posed.quadratic.A)
 
     @property
     def lower(self) -> Array | None:
-        return None if self._bounds is None else self._bounds.lower
+        return self._posed.bounds and self._posed.bounds.lower
 
     @property
     def upper(self) -> Array | None:
-        return None if self._bounds is None else self._bounds.upper
+        return self._posed.bounds and self._posed.bounds.upper
 
     @property
-    def A(self) -> Any:
-        return self._current().A.given()
+    def A(self) -> MatrixLike | Operator:
+        A = posed(self).quadratic.A
+        return A.matrix if isinstance(A, HeldOperator) else A
 
     @property
     def b(self) -> Array:
-        view = self._system.b.view()
+        view = self._posed.quadratic.b.view()
         view.flags.writeable = False
         return view
 
     def objective(self, w: ArrayLike) -> float:
         """Return ½wᵀAw − bᵀw, summed over columns, for w of b's shape."""
-        return self._measure(self._point(w))[1]
+        return posed(self).measure(self._point(w))[1]
 
     def gradient(self, w: ArrayLike) -> Array:
         """Return Aw − b, for w of b's shape."""
-        return -self._current().residual(self._point(w))
+        return -posed(self).quadratic.residual(self._point(w))
 
     def _point(self, w: ArrayLike) -> Array:
+        shared_labels(self._posed.labels, w=w)
         point = as_vectors(w, "w", len(self.b))
         if point.shape != self.b.shape:
             raise ValueError(f"w must have b's shape, {self.b.shape}, but has {point.shape}.")
@@ -110,8 +126,8 @@ class QuadraticProblem:
 
     def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
-        labels = shared_labels(self._labels, b=b)
-        b, bounds = as_vectors(b, "b", len(self._system.b)).copy(), self._bounds
+        labels = shared_labels(self._posed.labels, b=b)
+        b, bounds = as_vectors(b, "b", len(self.b)).copy(), self._posed.bounds
         if bounds is not None and b.shape != self.b.shape:
             shared = [side.reshape(len(b), -1) for side in bounds]
             if any((side != side[:, :1]).any() for side in shared):
@@ -119,20 +135,20 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        return self._of(System(self._system.A, b), bounds, self._watch, labels)
+        return as_problem(Posed(Quadratic(self._posed.quadratic.A, b), bounds, labels), self._watch)
 
-    def with_matrix(self, A: Any) -> "QuadraticProblem":
+    def with_matrix(self, A: MatrixLike) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
 
         A sparse A with an unchanged pattern reuses the ordering and analysis.
         """
-        old = self._system.A
-        new = (isinstance(old, SparseOperator) and old.with_same_pattern(A)) or as_operator(A)
+        old = self._posed.quadratic.A
+        new = as_operator(A, like=old)
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
-        new.follow(old)
-        labels = shared_labels(self._labels, A=A)
-        return self._of(System(new, self._system.b), self._bounds, Watch.over(A, new), labels)
+        labels = shared_labels(self._posed.labels, A=A)
+        other = Posed(Quadratic(new, self._posed.quadratic.b), self._posed.bounds, labels)
+        return as_problem(other, MatrixWatch.over(A, new))
 
     def solve(
         self,
@@ -141,7 +157,7 @@ class QuadraticProblem:
         tol: float | None = None,
         max_iter: int | None = None,
         w0: ArrayLike | None = None,
-        callback: Callable[[Array], Any] | None = None,
+        callback: Callback | None = None,
         progress: bool = False,
         check: bool = True,
     ) -> Solution:
@@ -172,42 +188,29 @@ class QuadraticProblem:
         ------
         NotPositiveDefiniteError, ConvergenceError, MemoryError
         """
-        controls = as_controls(
-            self._current().b.shape, tol, max_iter, w0, callback, progress, check
-        )
-        return checked(self._minimise(solver, controls), controls)
-
-    def _minimise(self, solver: Any, controls: Controls) -> Solution:
-        if self._bounds is None:
-            return minimise(self._system, solver, controls)
-
-        def column(j: int | None) -> tuple[System, FaceSolver]:
-            system = self._system if j is None else self._system.column(j)
-            return system, partial(solve_face, system, solver)
-
-        return minimise_within(column, self._bounds, controls)
-
-    def _measure(self, w: Array) -> tuple[float, float]:
-        """Return the relative residual and the objective."""
-        system = self._current()
-        r = system.residual(w)
-        return (
-            system.reported(w, r) if self._bounds is None else measure(system, self._bounds, w, r)
+        return posed(self).solve(
+            solver,
+            tol=tol,
+            max_iter=max_iter,
+            w0=w0,
+            callback=callback,
+            progress=progress,
+            check=check,
         )
 
     def __repr__(self) -> str:
-        kind = type(self._system.A).__name__
+        kind = type(self._posed.quadratic.A).__name__
         return f"<QuadraticProblem: {kind} of order {len(self.b):,}, b of shape {self.b.shape}>"
 
 
 def solve(
-    A: Any,
+    A: MatrixLike,
     b: ArrayLike,
     solver: str | Solver = "auto",
     *,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
-    **keywords: Any,
+    **keywords: Unpack[Keywords],
 ) -> Solution:
     """Minimise ½wᵀAw − bᵀw in one call.
 
@@ -225,14 +228,26 @@ def solve(
     -------
     Solution
     """
-    system, bounds, _ = _posed(A, b, lower, upper)
-    problem = QuadraticProblem._of(system, bounds)  # too short-lived to need a watch
-    controls = as_controls(system.b.shape, **keywords)
-    return checked(problem._minimise(solver, controls), controls)
+    return _checked(A, b, lower, upper).solve(solver, **keywords)
 
 
-def _posed(A: Any, b: Any, lower: Any, upper: Any) -> tuple[System, Bounds | None, Any]:
+def _checked(
+    A: MatrixLike, b: ArrayLike, lower: ArrayLike | None, upper: ArrayLike | None
+) -> Posed:
     labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper)
     operator = as_operator(A)
     b = as_vectors(b, "b", operator.shape[0]).copy()
-    return System(operator, b), as_bounds(lower, upper, b.shape), labels
+    return Posed(Quadratic(operator, b), as_bounds(lower, upper, b.shape), labels)
+
+
+def posed(problem: QuadraticProblem) -> Posed:
+    """Return what a problem holds, for the caller's data as they are now."""
+    held, A = problem._posed, problem._watch and problem._watch.replacement()
+    return held if A is None else held._replace(quadratic=Quadratic(A, held.quadratic.b))
+
+
+def as_problem(held: Posed, watch: Watch | None) -> QuadraticProblem:
+    """Return the public face of a problem that has been checked."""
+    problem = QuadraticProblem.__new__(QuadraticProblem)
+    problem._posed, problem._watch = held, watch
+    return problem

@@ -1,11 +1,13 @@
 """What a solve returns."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from quadopt.types import Array
+
+Trace: TypeAlias = list[tuple[float, float]]  # the relative residual and the objective, by step
 
 
 class History(NamedTuple):
@@ -57,7 +59,7 @@ class Solution:
     solver: str
     reason: str
     seconds: float
-    _trace: list[tuple[float, float]]
+    _trace: Trace
     active: Array | None = None
 
     @property

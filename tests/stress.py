@@ -43,10 +43,10 @@ def large_paths(rng):
     """Half the time, send small problems down the routes that large ones take."""
     with pytest.MonkeyPatch.context() as patch:
         if rng.random() < 0.5:
-            patch.setattr("quadopt.regression.prepare.SMALL", 0)
+            patch.setattr("quadopt.least_squares.prepare.SMALL", 0)
             patch.setattr("quadopt.linalg.sparse.operator.DENSE_UP_TO", 0)
             patch.setattr("quadopt.inputs.tables.SMALL", 0)
-            for module in pick(rng, [], ["regression.prepare", "linalg.least_squares.primal"]):
+            for module in pick(rng, [], ["least_squares.prepare", "least_squares.primal"]):
                 patch.setattr(f"quadopt.{module}.single_pays", lambda *_: True)
             for module in pick(
                 rng, [], ["linalg.sparse.pattern", "linalg.sparse.operator", "solvers.cg"]

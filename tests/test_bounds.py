@@ -9,7 +9,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import quadopt
 from quadopt import QuadraticProblem
-from quadopt.solvers.bounds import active_set
+from quadopt.constraints import active_set
 from tests.helpers import cvxpy_minimum, error, grid, regression, spd
 
 
@@ -54,7 +54,7 @@ def test_degenerate_and_ill_conditioned(patience, seed, d, condition, degenerate
     A = spd(rng, d, condition) / np.sqrt(condition)
     b, lower, upper, w = planted(rng, A, degenerate)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(active_set, "_PATIENCE", patience)
+        patch.setattr(active_set, "PATIENCE", patience)
         problem = QuadraticProblem(A, b, lower=lower, upper=upper)
         solution = problem.solve()
     assert error(solution.w, w) < max(1e-11, 1e-14 * condition)

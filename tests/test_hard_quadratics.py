@@ -82,7 +82,7 @@ def test_float32_input_gets_float64_accuracy(form, solver):
 
 @pytest.mark.parametrize("solver", ["cg", "cholesky"])
 def test_an_unattainable_tol_says_what_is_attainable(rng, form, solver):
-    with pytest.raises(ConvergenceError, match=r"tol of about \de-0[6-9] is attainable"):
+    with pytest.raises(ConvergenceError, match=r"tol of \de-0[6-9] is attainable"):
         quadopt.solve(form(spd(rng, 20, 1e10)), rng.standard_normal(20), solver, tol=1e-10)
 
 

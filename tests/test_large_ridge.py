@@ -39,8 +39,8 @@ def test_wide_x_with_weights_and_constant_columns(rng, mean, order):
     fit = quadopt.ridge(X, y, 3.0, fit_intercept=True, sample_weight=s)
     assert not fit.coef[:3].any()
     assert error(fit.coef, qr_ridge(X, y, 3.0, True, s)[0]) < 1e-11
-    X[0, 1400] = np.nan
-    with pytest.raises(ValueError, match="row 0, column 1400"):
+    X[:2, 1400] = np.nan  # which only the row with weight must not hold
+    with pytest.raises(ValueError, match="row 1, column 1400"):
         quadopt.ridge(X, y, 3.0, fit_intercept=True, sample_weight=s)
 
 

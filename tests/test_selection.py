@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 
 import quadopt
-from quadopt.regression import sources
+from quadopt.linalg import memory
+from quadopt.regression.selection import folds
 from tests.helpers import error, qr_ridge, regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
@@ -165,13 +166,16 @@ def test_the_winner_is_refined_and_the_one_standard_error_rule_is_cautious(rng, 
     assert cautious.lam == within.max() > fit.lam
 
 
-def test_sparse_x_too_large_to_decompose(rng, monkeypatch):
-    monkeypatch.setattr(sources, "SPARSE_LIMIT", 100)
+def test_sparse_x_too_large_for_folds_to_decompose(rng, monkeypatch):
+    monkeypatch.setattr(folds, "SPARSE_LIMIT", 100)
     X, y = sparse.random_array((900, 600), density=0.02, rng=rng), rng.standard_normal(900)
     fit = quadopt.ridge_cv(X, y, [1.0, 9.0], cv=2, fit_intercept=True)
     expected = brute_force(X.toarray(), y, [1, 9], KFold(2).split(y), True)
     np.testing.assert_allclose(fit.cv_error, expected, 1e-8)
     assert quadopt.ridge_cv(X, y, cv=2).cv_error.min() < 1.01 * np.mean(y**2)
+    quadopt.ridge_cv(X, y, [1.0])  # leave-one-out is limited by memory alone
+    monkeypatch.setattr(memory, "TRIFLE", 0)
+    monkeypatch.setattr(memory, "available", lambda: 10**7)
     for function in quadopt.ridge_cv, quadopt.ridge_path, quadopt.bayesian_ridge:
         with pytest.raises(MemoryError, match="cv=5"):
             function(X, y)

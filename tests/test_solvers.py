@@ -201,7 +201,7 @@ def test_a_matrix_too_large_to_form_is_refused():
         ({"A": [[1, np.inf], [np.inf, 1]]}, "A at row 0, column 1 is infinite"),
         ({"A": np.diag([1.0] * 99 + [np.nan])}, "A at row 99, column 99 is NaN"),
         ({"b": [1, 2, 3]}, r"b must have shape \(2,\)"),
-        ({"b": [1, None]}, "b at row 1 is NaN or missing"),
+        ({"b": [1, None]}, "b at row 1 is NaN, missing"),
         ({"solver": "lu"}, "solver must be one of"),
         ({"solver": Cholesky}, "instance"),
         ({"tol": -1}, "tol must be"),

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import splu
 import quadopt
 from quadopt import ConjugateGradient, GradientDescent, NotPositiveDefiniteError, QuadraticProblem
 from quadopt.linalg.given import as_operator
+from quadopt.linalg.operators import factor_of
 from quadopt.linalg.sparse import analysis, operator, ordering, pattern
 from tests.helpers import error, grid
 
@@ -72,7 +73,7 @@ def test_the_factor_agrees_with_dense_lapack(route, seed, n, shape, form):
             patch.setattr(pattern, "_METIS", 0 if route == "dissection" else np.inf)
             patch.setattr(analysis, "_THREADED_FROM", seed % 2 * 1e9)
             patch.setattr("quadopt.linalg.sparse.substitution._THREADED_FROM", 0)
-        factor = as_operator(untidy(rng, A, form)).factor()
+        factor = factor_of(as_operator(untidy(rng, A, form)))
         expected = scipy.linalg.solve(A, b, assume_a="pos")
         assert error(factor.solve(b), expected) < 1e-12  # with no refinement to hide a fault
         assert error(factor.solve(b[:, 0]), expected[:, 0]) < 1e-12

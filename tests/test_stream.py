@@ -55,11 +55,11 @@ def test_the_summary_is_stable(rng, kind):
     assert error(fit.coef, exact_ridge(X, y, 1e-9, True), X.std(axis=0)) < 1e-9
 
 
-def test_it_says_when_only_the_rows_could_give_a_right_answer(rng):
+def test_nearly_dependent_columns_are_refined_against_the_moments(rng):
     X, y = regression(rng, 200, 3)
-    X[:, 1] = X[:, 0] * (1 + 2e-14 * rng.standard_normal(200))
-    with pytest.raises(quadopt.ConvergenceError, match="in memory"):
-        RidgeAccumulator().update(X, y).fit(0)
+    X[:, 1] = X[:, 0] * (1 + 1e-9 * rng.standard_normal(200))
+    fit = RidgeAccumulator().update(X[:70], y[:70]).update(X[70:], y[70:]).fit(0)
+    assert error(fit.coef, exact_ridge(X, y, 0)) < 1e-9  # QR's own error is near 1e-6
 
 
 def test_a_rejected_chunk_changes_nothing(rng):

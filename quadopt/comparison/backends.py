@@ -1,27 +1,26 @@
 """Other libraries' solvers, at their own defaults, as rows of a comparison."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg, spsolve
+from scipy.sparse.linalg import aslinearoperator, cg, spsolve
 
 from quadopt.errors import optional
 from quadopt.inputs.controls import Controls
-from quadopt.problem import QuadraticProblem
-from quadopt.types import Array
+from quadopt.linalg.operators import DenseOperator
+from quadopt.linalg.sparse.operator import SparseOperator
+from quadopt.problem import Posed
+from quadopt.types import Array, Matrix
 
 # Each returns its answer and, if it iterates, how many steps it took.
-Backend = Callable[[QuadraticProblem, Controls], tuple[Array, int | None]]
+Backend = Callable[[Posed, Controls], tuple[Array, int | None]]
 
 
-def _matrix(problem: QuadraticProblem) -> Any:
-    A = problem.A
-    if sparse.issparse(A) or isinstance(A, np.ndarray):
-        return A
-    return np.asarray(problem._system.A)
+def _matrix(problem: Posed) -> Matrix:
+    A = problem.quadratic.A
+    return A.matrix if isinstance(A, DenseOperator | SparseOperator) else np.asarray(A)
 
 
 def _by_column(b: Array, solve: Callable[[int, Array], Array]) -> Array:
@@ -29,11 +28,11 @@ def _by_column(b: Array, solve: Callable[[int, Array], Array]) -> Array:
     return np.column_stack([solve(*pair) for pair in enumerate(columns)]).reshape(b.shape)
 
 
-def _limits(problem: QuadraticProblem, j: int) -> list[Array]:
-    return [side.reshape(len(side), -1)[:, j] for side in problem._bounds or ()]
+def _limits(problem: Posed, j: int) -> list[Array]:
+    return [side.reshape(len(side), -1)[:, j] for side in problem.bounds or ()]
 
 
-def _scipy_bounded(A: Any, b: Array, lower: Array, upper: Array) -> Array:
+def _scipy_bounded(A: Matrix, b: Array, lower: Array, upper: Array) -> Array:
     from scipy import optimize  # slow to import
 
     if sparse.issparse(A) or (lower == upper).any():
@@ -51,10 +50,10 @@ def _scipy_bounded(A: Any, b: Array, lower: Array, upper: Array) -> Array:
     ).x
 
 
-def scipy_direct(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
+def scipy_direct(problem: Posed, controls: Controls) -> tuple[Array, None]:
     """``scipy.linalg.solve`` or ``spsolve``; with bounds, ``lsq_linear`` or L-BFGS-B."""
-    A, b = _matrix(problem), problem.b
-    if problem.lower is not None:
+    A, b = _matrix(problem), problem.quadratic.b
+    if problem.bounds is not None:
         return _by_column(
             b, lambda j, column: _scipy_bounded(A, column, *_limits(problem, j))
         ), None
@@ -63,13 +62,12 @@ def scipy_direct(problem: QuadraticProblem, controls: Controls) -> tuple[Array, 
     return scipy.linalg.solve(A, b, assume_a="pos"), None
 
 
-def scipy_cg(problem: QuadraticProblem, controls: Controls) -> tuple[Array, int]:
+def scipy_cg(problem: Posed, controls: Controls) -> tuple[Array, int]:
     """``scipy.sparse.linalg.cg``, with no preconditioner."""
-    A, b = problem.A, problem.b
-    if problem.lower is not None:
+    A, b = problem.quadratic.A, problem.quadratic.b
+    if problem.bounds is not None:
         raise ValueError("SciPy's cg takes no bounds")
-    if not (sparse.issparse(A) or isinstance(A, np.ndarray)):
-        A = LinearOperator(A.shape, A.matvec, dtype=np.float64)
+    matrix = A.matrix if isinstance(A, DenseOperator | SparseOperator) else aslinearoperator(A)
     steps = np.zeros(b[0].size, int)
 
     def solve(j: int, column: Array) -> Array:
@@ -79,12 +77,12 @@ def scipy_cg(problem: QuadraticProblem, controls: Controls) -> tuple[Array, int]
         start = None if controls.w0 is None else controls.w0.reshape(len(b), -1)[:, j].copy()
         # SciPy's default of 1e-5 would fail any judgement of accuracy.
         rtol = 1e-12 if controls.tol is None else controls.tol
-        return cg(A, column, start, rtol=rtol, maxiter=controls.max_iter, callback=count)[0]
+        return cg(matrix, column, start, rtol=rtol, maxiter=controls.max_iter, callback=count)[0]
 
     return _by_column(b, solve), int(steps.max())
 
 
-def cvxpy(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
+def cvxpy(problem: Posed, controls: Controls) -> tuple[Array, None]:
     """cvxpy with Clarabel."""
     cp = optional("cvxpy", "cvxpy")
     A = cp.psd_wrap(_matrix(problem))
@@ -99,7 +97,7 @@ def cvxpy(problem: QuadraticProblem, controls: Controls) -> tuple[Array, None]:
             raise RuntimeError(f"cvxpy found the problem {model.status}")
         return w.value
 
-    return _by_column(problem.b, solve), None
+    return _by_column(problem.quadratic.b, solve), None
 
 
 BACKENDS: dict[str, Backend] = {"scipy": scipy_direct, "scipy-cg": scipy_cg, "cvxpy": cvxpy}

@@ -6,29 +6,33 @@ from dataclasses import fields, is_dataclass
 from importlib.util import find_spec
 from math import nan
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quadopt.comparison.backends import BACKENDS
 from quadopt.comparison.report import Report, Row
-from quadopt.errors import ConvergenceError
+from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.controls import Controls, as_controls
-from quadopt.linalg.system import relative_size
-from quadopt.problem import QuadraticProblem
+from quadopt.inputs.regression import shared_labels
+from quadopt.linalg.vectors import relative_size
+from quadopt.problem import Posed, QuadraticProblem, posed
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, NAMED, as_solver
+from quadopt.solvers.auto import ASKED, CHOLESKY, NAMED, as_solver
 from quadopt.solvers.cg import ConjugateGradient
-from quadopt.types import EPS, Array
+from quadopt.solvers.driver import minimise
+from quadopt.solvers.protocol import Solver
+from quadopt.solvers.verdict import ITERATIVE_FLOOR
+from quadopt.types import EPS, Array, Unchecked
 
 _TIMING_BUDGET = 0.2  # seconds a row may spend on further runs
+_FACTORED_UP_TO = 2000  # the order up to which the reference is Cholesky, whatever A is
 
 
 def compare(
     problem: QuadraticProblem,
-    solvers: Sequence[Any] | Mapping[str, Any] | None = None,
+    solvers: Sequence[str | Solver] | Mapping[str, str | Solver] | None = None,
     *,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -56,13 +60,15 @@ def compare(
         raise TypeError("problem must be a QuadraticProblem, such as ridge_problem returns.")
     controls = as_controls(problem.b.shape, tol, max_iter, w0, check=False)
     labelled = _labelled(_defaults(problem) if solvers is None else solvers)
-    judge = _Judge(problem, controls.tol)
+    held = posed(problem)
+    shared_labels(held.labels, w0=w0)
+    judge = _Judge(held, controls.tol)
     with np.errstate(all="ignore"):
-        rows = [_row(label, solver, problem, controls, judge) for label, solver in labelled]
+        rows = [_row(label, solver, held, controls, judge) for label, solver in labelled]
     return Report(rows, judge.description)
 
 
-def _defaults(problem: QuadraticProblem) -> dict[str, Any]:
+def _defaults(problem: QuadraticProblem) -> dict[str, str | Solver]:
     solvers = {"cholesky": "cholesky", "cg": "cg", "cg, no Jacobi": ConjugateGradient(None)}
     names = ["gd", "scipy", "scipy-cg"][: 3 if problem.lower is None else 2]
     if len(problem.b) <= 500 and find_spec("cvxpy"):
@@ -70,7 +76,7 @@ def _defaults(problem: QuadraticProblem) -> dict[str, Any]:
     return solvers | {name: name for name in names}
 
 
-def _labelled(solvers: Any) -> list[tuple[str, Any]]:
+def _labelled(solvers: Unchecked) -> list[tuple[str, str | Solver]]:
     if isinstance(solvers, Mapping):
         pairs = [(str(label), solver) for label, solver in solvers.items()]
     else:
@@ -84,7 +90,7 @@ def _labelled(solvers: Any) -> list[tuple[str, Any]]:
     return pairs
 
 
-def _label(solver: Any) -> str:
+def _label(solver: str | Solver) -> str:
     """Name a solver by its settings that differ from the defaults."""
     name = getattr(solver, "name", str(solver))
     settings = []
@@ -96,39 +102,45 @@ def _label(solver: Any) -> str:
     return f"{name}({', '.join(settings)})" if settings else name
 
 
-def _from_scratch(problem: QuadraticProblem) -> QuadraticProblem:
-    twin = copy(problem)
-    twin._system, twin._watch = copy(problem._current()), None
-    twin._system.A = problem._system.A.fresh()
-    return twin
+def _from_scratch(problem: Posed) -> Posed:
+    quadratic = copy(problem.quadratic)
+    quadratic.A = quadratic.A.fresh()
+    return problem._replace(quadratic=quadratic)
 
 
 class _Judge:
-    """Holds the reference answer."""
+    """Holds the reference: an answer refined by compensated residuals, beyond any contender's."""
 
-    def __init__(self, problem: QuadraticProblem, tol: float | None) -> None:
+    def __init__(self, problem: Posed, tol: float | None) -> None:
         self.problem = problem = _from_scratch(problem)
-        self.tol = tol
-        self.allowed = 1e-8
+        self.tol, self.allowed, self.indefinite = tol, ITERATIVE_FLOOR, False
         self.reference: Array | None = None
-        A = problem._system.A
+        A, controls, self.remainder = problem.quadratic.A, Controls(precise=True), None
+        solver = CHOLESKY if A.shape[0] <= _FACTORED_UP_TO else None
         try:
-            solution = problem.solve("cholesky" if A.shape[0] <= 2000 else "auto")
-        except (np.linalg.LinAlgError, ConvergenceError, MemoryError) as error:
-            self.description = f"none. {error}"
+            if problem.bounds is None:
+                solution, _, _, self.remainder = minimise(problem.quadratic, solver, controls)
+            else:
+                solution = problem.minimise(solver, controls)
+        except (NotPositiveDefiniteError, MemoryError) as error:
+            self.description, self.indefinite = f"none. {error}", not isinstance(error, MemoryError)
+            return
+        if not solution.converged:
+            self.description = f"none. {solution.solver} did not converge ({solution.reason})"
             return
         self.reference, self.scale = solution.w, A.scale()
-        self.description = f"{solution.solver}, at residual {solution.residual:.1e}"
-        if A.exact_factor:
-            self.allowed = max(self.allowed, 10 * EPS / A.exact_factor.smallest_refined)
+        self.description = f"{solution.solver}, refined to residual {solution.residual:.1e}"
+        if factor := A.factors.get(False):
+            self.allowed = max(self.allowed, 10 * EPS / factor.least_eigenvalue_refined)
 
     def error(self, w: Array) -> float:
         if self.reference is None:
             return nan
-        return relative_size(w - self.reference, self.reference, self.scale)
+        gap = w - self.reference - (0 if self.remainder is None else self.remainder)
+        return relative_size(gap, self.reference, self.scale)
 
     def complaint(self, residual: float, error: float) -> str:
-        if self.reference is None and "positive definite" in self.description:
+        if self.indefinite:
             return "A is not positive definite, so this is no minimum"
         if self.tol is not None:
             return "" if residual <= self.tol else f"its residual is above tol={self.tol:g}"
@@ -137,18 +149,22 @@ class _Judge:
         return "" if error <= self.allowed else f"its error is above {self.allowed:.0e}"
 
 
-def _run(solver: Any, problem: QuadraticProblem, controls: Controls) -> tuple[float, Any]:
-    problem = _from_scratch(problem)
+def _run(
+    solver: str | Solver, problem: Posed, controls: Controls
+) -> tuple[float, Solution | tuple[Array, int | None]]:
+    problem, backend = (
+        _from_scratch(problem),
+        BACKENDS.get(solver) if isinstance(solver, str) else None,
+    )
     start = perf_counter()
-    if isinstance(solver, str) and solver in BACKENDS:
-        result: Any = BACKENDS[solver](problem, controls)
-    else:
-        result = problem._minimise(solver, controls)
+    result = (
+        backend(problem, controls) if backend else problem.minimise(as_solver(solver), controls)
+    )
     return perf_counter() - start, result
 
 
 def _row(
-    label: str, solver: Any, problem: QuadraticProblem, controls: Controls, judge: _Judge
+    label: str, solver: str | Solver, problem: Posed, controls: Controls, judge: _Judge
 ) -> Row:
     try:
         # The first run may import or compile, so there is always a second.
@@ -160,21 +176,21 @@ def _row(
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
     if (
-        problem._bounds is not None
+        problem.bounds is not None
         and judge.reference is not None
         and not isinstance(result, Solution)
     ):
         # Interior-point methods stop just short of a bound, which must count as reaching it.
-        scale = problem._system.scale.reshape(-1, *[1] * (w.ndim - 1))
+        scale = problem.quadratic.scale.reshape(-1, *[1] * (w.ndim - 1))
         near = 1e-8 * np.minimum(np.abs(w).max(axis=0), np.abs(scale * w).max(axis=0) / scale)
-        for side in problem._bounds:
+        for side in problem.bounds:
             w = np.where(np.abs(w - side) <= near, side, w)
-    residual, objective = last = judge.problem._measure(w)
+    residual, objective = last = judge.problem.measure(w)
     error_in_w = judge.error(w)
     message = complaint = judge.complaint(residual, error_in_w)
     if not isinstance(result, Solution):
         trace = [(1.0, 0.0), last]
-        result = Solution(w, objective, residual, not complaint, solver, ASKED, seconds, trace)
+        result = Solution(w, objective, residual, not complaint, str(solver), ASKED, seconds, trace)
     elif not (result.converged and complaint):
         message = result.reason.removeprefix(ASKED).removeprefix("; ")
     return Row(label, not complaint, message, seconds, iterations, residual, error_in_w, result)

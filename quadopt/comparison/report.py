@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from itertools import cycle
 from math import isnan, nan
-from typing import Any
 
 import numpy as np
 
-from quadopt.display import axes, html_table, html_text, legend, text_table
+from quadopt.display import Axes, axes, html_table, html_text, legend, text_table
 from quadopt.solution import Solution
 
 _HEADER = ("solver", "converged", "ms", "iterations", "residual", "error", "message")
@@ -81,7 +80,7 @@ class Report:
     def _repr_html_(self) -> str:
         return f"{html_table(_HEADER, self._cells())}<p>Reference: {html_text(self.reference)}</p>"
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> Axes:
         """Plot each solver's residual against its step.
 
         Parameters

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import ddot
 
-from quadopt.types import Array
+from quadopt.types import Array, Names, Unchecked
 
 FLOAT = np.dtype(np.float64)
+UNTHREADED_DOT = 10_000  # on longer vectors BLAS wakes threads, which then spin and slow our own
 
 
-def place(name: str, index: Sequence[Any], columns: Sequence[Any] | None = None) -> str:
+def place(name: str, index: Sequence[int], columns: Names | None = None) -> str:
     """Name one entry of an argument."""
     if len(index) == 2:
         column = int(index[1]) if columns is None else columns[index[1]]
@@ -23,17 +23,19 @@ def place(name: str, index: Sequence[Any], columns: Sequence[Any] | None = None)
 
 def not_finite(where: str, value: float) -> ValueError:
     """Return the error for a NaN or an infinity."""
-    what = "NaN or missing" if value != value else "infinite"
+    what = "NaN, missing or masked" if value != value else "infinite"
     return ValueError(f"{where} is {what}. Drop or fill such values first.")
 
 
-def as_real(value: Any, name: str) -> Array:
-    """Return an array of any real dtype, copying only what is not one yet."""
+def as_real(value: Unchecked, name: str) -> Array:
+    """Return an array of any real dtype, copying only what is not one yet.
+
+    Missing and masked entries become NaN.
+    """
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value
     if np.ma.is_masked(value):
-        index = np.argwhere(np.ma.getmaskarray(value))[0].tolist()
-        raise ValueError(f"{place(name, index)} is masked. Drop or fill masked entries first.")
+        return np.where(np.ma.getmaskarray(value), np.nan, as_real(value.data, name))
     try:
         array = value.toarray() if sparse.issparse(value) else np.asarray(value)
     except ValueError as error:
@@ -55,7 +57,7 @@ def _from_objects(array: Array, name: str) -> Array:
     out = np.empty(array.shape)
     for index, item in np.ndenumerate(array):
         if item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant"):
-            raise not_finite(place(name, index), np.nan)
+            item = np.nan
         if isinstance(item, str | bytes | complex | np.complexfloating):
             raise ValueError(
                 f"{place(name, index)} is {item!r}, not a real number. Encode it as numbers."
@@ -67,18 +69,21 @@ def _from_objects(array: Array, name: str) -> Array:
     return out
 
 
-def check_finite(array: Array, name: str, columns: Sequence[Any] | None = None) -> None:
-    """Raise an error that names the first NaN or infinity in a float64 array."""
-    if 0 < array.size <= 10_000:  # one BLAS call, below the size at which it wakes its threads
+def check_finite(
+    array: Array, name: str, columns: Names | None = None, rows: Array | None = None
+) -> None:
+    """Name the first NaN or infinity in a float64 array. `rows` has the caller's row numbers."""
+    if 0 < array.size <= UNTHREADED_DOT:
         flat = array.ravel("K")
         if isfinite(ddot(flat, flat)):
             return
     if not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise not_finite(place(name, index, columns), array[index])
+        theirs = index if rows is None else (rows[index[0]], *index[1:])
+        raise not_finite(place(name, theirs, columns), array[index])
 
 
-def as_floats(value: Any, name: str) -> Array:
+def as_floats(value: Unchecked, name: str) -> Array:
     """Return a finite float64 array, which may be the caller's own."""
     array = as_real(value, name)
     if array.dtype is not FLOAT:
@@ -87,7 +92,7 @@ def as_floats(value: Any, name: str) -> Array:
     return array
 
 
-def as_vectors(value: Any, name: str, length: int) -> Array:
+def as_vectors(value: Unchecked, name: str, length: int) -> Array:
     """Return a finite float64 array of shape (length,) or (length, k)."""
     array = as_floats(value, name)
     if not 0 < array.ndim < 3 or len(array) != length or not array.size:
@@ -101,4 +106,4 @@ def check_not_negative(array: Array, name: str) -> None:
     """Raise an error that names the first negative entry."""
     if array.size and array.min() < 0:
         index = tuple(np.argwhere(array < 0)[0].tolist())
-        raise ValueError(f"{place(name, index)} is negative ({array[index]}). It must be ≥ 0.")
+        raise ValueError(f"{place(name, index)} is negative ({array[index]}). It must be >= 0.")

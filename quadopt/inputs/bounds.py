@@ -1,12 +1,12 @@
 """Checks on lower and upper bounds."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from quadopt.inputs.arrays import as_real, place
 from quadopt.inputs.regression import by_name
-from quadopt.types import Array
+from quadopt.types import Array, Names, Unchecked
 
 
 class Bounds(NamedTuple):
@@ -15,7 +15,7 @@ class Bounds(NamedTuple):
     lower: Array
     upper: Array
 
-    def column(self, j: Any) -> "Bounds":
+    def column(self, j: int) -> "Bounds":
         """Return the bounds for one right-hand side."""
         return Bounds(self.lower[:, j], self.upper[:, j])
 
@@ -23,13 +23,17 @@ class Bounds(NamedTuple):
         """Return −1 where w is at its lower bound, 1 at its upper, and otherwise 0."""
         return np.where(w <= self.lower, -1, w >= self.upper).astype(np.int8)
 
+    def hold(self, w: Array) -> bool:
+        """Say whether w is within the bounds."""
+        return bool(np.all((self.lower <= w) & (w <= self.upper)))
+
     def unexplained(self, w: Array, r: Array) -> Array:
         """Return the residual, less the parts that only press w against a bound."""
         return np.where(((w <= self.lower) & (r < 0)) | ((w >= self.upper) & (r > 0)), 0.0, r)
 
 
 def as_bounds(
-    lower: Any, upper: Any, shape: tuple[int, ...], names: list[Any] | None = None
+    lower: Unchecked, upper: Unchecked, shape: tuple[int, ...], names: Names | None = None
 ) -> Bounds | None:
     """Check bounds for an answer of this shape. None if there are none."""
     if lower is None and upper is None:
@@ -46,7 +50,7 @@ def as_bounds(
 
 
 def _as_bound(
-    value: Any, name: str, shape: tuple[int, ...], names: Any, impossible: float
+    value: Unchecked, name: str, shape: tuple[int, ...], names: Names | None, impossible: float
 ) -> Array:
     if isinstance(value, list | tuple) and any(entry is None for entry in value):
         raise ValueError(f"{name} holds None. For no bound on an unknown, use {-impossible}.")

@@ -1,54 +1,47 @@
-"""A frame's separate columns, read like a 2-D array without ever being joined."""
+"""Tables that read like a 2-D array, a block at a time, without ever being copied whole."""
 
-from collections import defaultdict
-from typing import Any
+from abc import ABC, abstractmethod
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from quadopt.types import Array
-
-_SHORT = 2048  # rows; a NumPy call for each column of so few would cost more than the copying
+from quadopt.types import Array, Index
 
 
-class Columns:
-    """1-D arrays of one length and any real dtypes. Indexing gives a new float64 array."""
+class View(ABC):
+    """Indexing by rows, or by rows and columns, gives a new array."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def gather(self, rows: Index, columns: Index) -> Array:
+        """Copy a block. At most one of the indices is an array."""
+
+    def __getitem__(self, key: Index | tuple[Index, Index]) -> Array:
+        return self.gather(*key) if isinstance(key, tuple) else self.gather(key, slice(None))
+
+
+class Columns(View):
+    """A frame's separate columns: 1-D arrays of one length and any real dtypes."""
 
     def __init__(self, columns: list[Array]) -> None:
         self.columns = columns
         self.shape = len(columns[0]), len(columns)
-        kinds = defaultdict(list)
-        for j, column in enumerate(columns):
-            kinds[column.dtype, column.strides].append(j)
-        self.kinds = [_Alike(columns, which) for which in sorted(kinds.values(), key=len)]
 
-    def __getitem__(self, key: Any) -> Array:
-        rows, which = key if isinstance(key, tuple) else (key, slice(None))
-        if rows is key and isinstance(rows, slice) and len(self.columns[0][rows]) <= _SHORT:
-            *others, commonest = self.kinds
-            out = commonest.gather(rows, slice(None)).astype(np.float64, copy=False)
-            for kind in others:
-                out[kind.which] = kind.gather(rows, kind.which)
-            return out.T
-        chosen = range(self.shape[1])[which] if isinstance(which, slice) else which
-        return np.array([self.columns[j][rows] for j in chosen], dtype=np.float64).T
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Columns, (self.columns,)  # addresses do not survive a copy
+    def gather(self, rows: Index, columns: Index) -> Array:
+        every = self.columns
+        chosen = every[columns] if isinstance(columns, slice) else [every[j] for j in columns]
+        runs = np.concatenate([column[rows] for column in chosen], dtype=np.float64)
+        return runs.reshape(len(chosen), -1).T
 
 
-class _Alike:
-    """Columns of one dtype and stride, which differ only in their addresses."""
+class KeptRows(View):
+    """Some of the rows of a dense table."""
 
-    def __init__(self, columns: list[Array], which: list[int]) -> None:
-        addresses = np.array([columns[j].ctypes.data for j in which])
-        self.which, self.lowest = np.array(which), columns[which[addresses.argmin()]]
-        self.distances = np.zeros(len(columns), np.intp)  # other kinds read as the lowest column
-        self.distances[which] = addresses - addresses.min()
+    def __init__(self, whole: Array | View, kept: Array) -> None:
+        self.whole, self.kept = whole, kept
+        self.shape = len(kept), whole.shape[1]
 
-    def gather(self, rows: slice, which: Any) -> Array:
-        """Copy a run of each column in one call, which holds no GIL."""
-        run = self.lowest[rows]
-        shape, strides = (self.distances.max() + 1, len(run)), (1, *run.strides)
-        # This view starts a run at every byte between the columns. Only theirs may be read.
-        return as_strided(run, shape, strides, writeable=False)[self.distances[which]]
+    def gather(self, rows: Index, columns: Index) -> Array:
+        if isinstance(columns, slice):
+            return self.whole[self.kept[rows], columns]
+        return self.whole[:, columns][self.kept[rows]]

@@ -1,12 +1,29 @@
 """The keywords that every solve takes."""
 
-from collections.abc import Callable
 from math import isfinite
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
+
+from numpy.typing import ArrayLike
 
 from quadopt.inputs.arrays import as_floats
-from quadopt.types import Array
+from quadopt.types import Array, Callback, Unchecked
+
+
+class SteeringKeywords(TypedDict, total=False):
+    """As `Keywords`, for a function that has its own `progress`."""
+
+    tol: float | None
+    max_iter: int | None
+    w0: ArrayLike | None
+    callback: Callback | None
+    check: bool
+
+
+class Keywords(SteeringKeywords, total=False):
+    """The keywords of `QuadraticProblem.solve`, as a caller gives them."""
+
+    progress: bool
 
 
 class Controls(NamedTuple):
@@ -15,11 +32,19 @@ class Controls(NamedTuple):
     tol: float | None = None
     max_iter: int | None = None
     w0: Array | None = None
-    callback: Callable[[Array], Any] | None = None
+    callback: Callback | None = None
     progress: bool = False
     check: bool = True
+    # Not a keyword. Whether to use compensated residuals: always, never, or if in doubt (None).
+    precise: bool | None = None
 
-    def narrowed(self, w: Array, columns: Any) -> "Controls":
+    @property
+    def plain(self) -> bool:
+        """Whether the caller neither steers the steps nor watches them."""
+        unset = self.tol is self.max_iter is self.w0 is self.callback is None
+        return unset and not (self.progress or self.precise)
+
+    def narrowed(self, w: Array, columns: Array | int) -> "Controls":
         """Return the controls for some columns of w, whose iterates the callback sees whole."""
         callback = self.callback
 
@@ -37,19 +62,19 @@ DEFAULTS = Controls()
 
 def as_controls(
     shape: tuple[int, ...],
-    tol: Any = None,
-    max_iter: Any = None,
-    w0: Any = None,
-    callback: Any = None,
+    tol: Unchecked = None,
+    max_iter: Unchecked = None,
+    w0: Unchecked = None,
+    callback: Unchecked = None,
     progress: bool = False,
     check: bool = True,
-    **unknown: Any,
+    **unknown: Unchecked,
 ) -> Controls:
     """Check the keywords of a solve whose answer has the given shape."""
     if unknown:
         raise TypeError(
             f"Unknown keywords {list(unknown)}. Check their spelling: besides the keywords in its "
-            f"signature, this function takes only {list(Controls._fields)}."
+            f"signature, this function takes only {list(Keywords.__annotations__)}."
         )
     if tol is max_iter is w0 is callback is None and check is True and not progress:
         return DEFAULTS
@@ -68,24 +93,26 @@ def as_controls(
     )
 
 
-def as_number(value: Any, name: str, *, positive: bool = False) -> float:
+def as_number(value: Unchecked, name: str, *, positive: bool = False) -> float:
     """Return a finite float that is at least zero, or above it."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, but is {value!r}.")
     number = float(value)
     if not isfinite(number) or number < 0 or (positive and number == 0):
-        raise ValueError(f"{name} must be finite and {'>' if positive else '≥'} 0, but is {value}.")
+        raise ValueError(
+            f"{name} must be finite and {'>' if positive else '>='} 0, but is {value}."
+        )
     return number
 
 
-def as_flag(value: Any, name: str) -> bool:
+def as_flag(value: Unchecked, name: str) -> bool:
     """Return a truth value. Text is refused, since "False" would count as true."""
     if isinstance(value, str):
         raise TypeError(f"{name} must be True or False, but is the text {value!r}.")
     return bool(value)
 
 
-def as_count(value: Any, name: str, least: int = 0) -> int:
+def as_count(value: Unchecked, name: str, least: int = 0) -> int:
     """Return an integer that is at least `least`."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, but is {value!r}.")

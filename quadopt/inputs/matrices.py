@@ -1,14 +1,12 @@
 """Checks on A: square, real, finite and symmetric."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from quadopt.inputs.arrays import FLOAT, as_floats, as_real, check_finite
-from quadopt.inputs.sparse import as_csr
-from quadopt.types import Array
+from quadopt.inputs.sparse import as_csr, check_finite_entries
+from quadopt.types import Array, Matrix, Unchecked
 
 # The largest |Aᵢⱼ − Aⱼᵢ| / √(AᵢᵢAⱼⱼ) that counts as rounding. It admits float32 products and
 # inverses of condition up to about 1e11.
@@ -16,7 +14,7 @@ ASYMMETRY = 1e-5
 _TILE = 128  # a tile and its mirror image stay in cache
 
 
-def as_symmetric(A: Any, name: str = "A") -> Any:
+def as_symmetric(A: Unchecked, name: str = "A") -> Matrix | LinearOperator:
     """Return A's symmetric part: a C-ordered float64 array, CSR, or the caller's operator."""
     if type(A) is not np.ndarray:
         if isinstance(A, LinearOperator):
@@ -44,7 +42,7 @@ def _check_square(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def _tolerance(dtype: Any) -> float:
+def _tolerance(dtype: np.dtype) -> float:
     return 100 * ASYMMETRY if dtype.kind == "f" and dtype.itemsize < 8 else ASYMMETRY
 
 
@@ -78,16 +76,17 @@ def _symmetric_part(A: Array, name: str, tolerance: float) -> Array:
     return out
 
 
-def _strictness(has_upper: Any, has_lower: Any) -> float:
+def _strictness(has_upper: bool | np.bool_, has_lower: bool | np.bool_) -> float:
     """An empty triangle means that only the other was stored, however small its entries."""
     return 1.0 if has_upper and has_lower else 1e-8
 
 
-def _symmetric_sparse(given: Any, name: str) -> Any:
+def _symmetric_sparse(given: Unchecked, name: str) -> sparse.csr_array:
     _check_square(given.shape, name)
     # A symmetric matrix in CSC is also in CSR, with no copy.
     flipped = given.format == "csc"
     A = as_csr(given, name, transpose=flipped)
+    check_finite_entries(A, name, flipped)
     mirror = A.tocsc()
     if all(np.array_equal(getattr(A, part), getattr(mirror, part)) for part in _CSR_PARTS):
         return A
@@ -104,15 +103,30 @@ def _symmetric_sparse(given: Any, name: str) -> Any:
 _CSR_PARTS = ("indptr", "indices", "data")
 
 
-def _asymmetric(A: Any, name: str, i: int, j: int) -> ValueError:
+def _asymmetric(A: Matrix, name: str, i: int, j: int) -> ValueError:
+    links = sparse.csr_array(A != 0).astype(np.int32)
+    in_row, in_column = links.sum(axis=1), links.sum(axis=0)
+    fixed = (in_row == 1) & (A.diagonal() != 0) & (in_column > 1)
+    if not (sparse.triu(links, 1).nnz and sparse.tril(links, -1).nnz):
+        remedy = "Only one triangle is stored: fill in the other."
+    elif fixed[i] or fixed[j]:
+        remedy = (
+            f"Row {i if fixed[i] else j} holds only its diagonal, as if overwritten to fix a "
+            "boundary value. Move the fixed unknowns' columns into b and clear them too, or keep "
+            "the original matrix and fix those unknowns with equal lower and upper bounds."
+        )
+    else:
+        remedy = (
+            f"Check how it was built. ({name} + {name}.T) / 2 gives the same quadratic, but "
+            f"does not solve {name} @ w = b."
+        )
     return ValueError(
         f"{name} is not symmetric: {name}[{i}, {j}] = {A[i, j]:g} but {name}[{j}, {i}] = "
-        f"{A[j, i]:g}. If only one triangle is stored, fill in the other; if you mean the "
-        f"symmetric part, pass ({name} + {name}.T) / 2."
+        f"{A[j, i]:g}. {remedy}"
     )
 
 
-def _checked_operator(A: Any, name: str) -> Any:
+def _checked_operator(A: LinearOperator, name: str) -> LinearOperator:
     """Entries are unknown, so compare uᵀAv with vᵀAu for two fixed random vectors."""
     _check_square(A.shape, name)
     u, v = np.random.default_rng(0).standard_normal((2, A.shape[0]))
@@ -123,7 +137,7 @@ def _checked_operator(A: Any, name: str) -> Any:
         np.linalg.norm(Au / size), np.linalg.norm(Av / size)
     ):
         raise ValueError(
-            f"{name} is not symmetric: uᵀ{name}v = {u @ Av:g} but vᵀ{name}u = {v @ Au:g} for two "
-            "random vectors. Check its matvec."
+            f"{name} is not symmetric: u @ {name} @ v = {u @ Av:g} but v @ {name} @ u = "
+            f"{v @ Au:g} for two random vectors. Check its matvec."
         )
     return A

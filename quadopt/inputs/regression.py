@@ -1,30 +1,44 @@
 """Checks on a regression's rows, targets, weights and penalties."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, as_real, check_finite, check_not_negative
-from quadopt.inputs.tables import Table, as_table, row_labels
-from quadopt.types import Array
+from quadopt.inputs.tables import Labels, Table, as_table, row_labels
+from quadopt.types import Array, Index, Names, Unchecked
 
 
 class Data(NamedTuple):
-    """Checked arguments of a regression."""
+    """Checked arguments of a regression. Rows of weight zero have been dropped."""
 
     table: Table
     y: Array  # (n,) or (n, k)
     weights: Array | None
-    targets: list[Any] | None = None  # the column names of y
+    targets: Names | None = None  # the column names of y
 
-    def take(self, rows: Any) -> "Data":
+    def take(self, rows: Index) -> "Data":
         """Return some of the rows: a view for a slice, and otherwise a copy."""
         weights = None if self.weights is None else self.weights[rows]
         return Data(Table(self.table.values[rows], self.table.names), self.y[rows], weights)
 
+    def kept(self, rows: Index) -> Index:
+        """Turn the caller's row numbers into positions here, leaving out the dropped ones."""
+        numbers = self.table.rows
+        if numbers is None:
+            return rows
+        if isinstance(rows, slice):
+            return slice(*np.searchsorted(numbers, [rows.start, rows.stop]).tolist())
+        return np.searchsorted(numbers, rows[np.isin(rows, numbers)])
+
 
 def as_data(
-    X: Any, y: Any, sample_weight: Any, order: list[Any] | None = None, chunk: bool = False
+    X: Unchecked,
+    y: Unchecked,
+    sample_weight: Unchecked,
+    order: Names | None = None,
+    chunk: bool = False,
 ) -> Data:
     """Check X, y and the weights, and that their rows correspond. A chunk may weigh nothing."""
     table = as_table(X, "X", order)
@@ -37,18 +51,22 @@ def as_data(
         _check_labels(X=table.labels, y=row_labels(y), sample_weight=row_labels(sample_weight))
     targets = None
     if _is_frame(y):
-        values, targets, _ = as_table(y, "y")
-        y = as_real(values[:], "y").astype(np.float64, copy=False)
-        check_finite(y, "y", targets)
-    else:
-        y = as_floats(y, "y")
+        values, targets, *_ = as_table(y, "y")
+        y = values[:]
+    y = as_real(y, "y").astype(np.float64, copy=False)
     if not 0 < y.ndim < 3 or len(y) != n or 0 in y.shape[1:]:
         raise ValueError(f"X has {n} rows, so y must have shape ({n},) or ({n}, k), not {y.shape}.")
     weights = None if sample_weight is None else as_weights(sample_weight, n, chunk)
+    if weights is not None and not weights.all():
+        rows = np.flatnonzero(weights)
+        table, y, weights = table.keeping(rows), y[rows], weights[rows]
+    check_finite(y, "y", targets, table.rows)
+    if type(table.values) is sparse.csr_array:
+        table.check_finite()
     return Data(table, y, weights, targets)
 
 
-def _check_labels(**indexes: Any) -> None:
+def _check_labels(**indexes: Labels) -> None:
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in labelled[1:]:
         if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
@@ -58,13 +76,13 @@ def _check_labels(**indexes: Any) -> None:
             )
 
 
-def shared_labels(known: Any, **values: Any) -> Any:
+def shared_labels(known: "Labels | Names", **values: Unchecked) -> "Labels | Names":
     """Return the unknowns' labels, if any. Refuse pandas arguments that put them otherwise."""
     for name, value in values.items():
         labels = None if value is None or type(value) is np.ndarray else row_labels(value)
         if known is None:
             known = labels
-        elif labels is not None and not labels.equals(known) and labels.isin(known).any():
+        elif labels is not None and labels.isin(known).any() and list(labels) != list(known):
             raise ValueError(
                 f"{name}'s index differs from that of the other arguments. Align them, or pass "
                 f"{name}.to_numpy() to pair entries by position."
@@ -72,7 +90,7 @@ def shared_labels(known: Any, **values: Any) -> Any:
     return known
 
 
-def as_weights(value: Any, n: int, chunk: bool = False) -> Array:
+def as_weights(value: Unchecked, n: int, chunk: bool = False) -> Array:
     """Return n weights that are at least zero."""
     weights = as_floats(value, "sample_weight")
     if weights.shape not in ((), (n,)):
@@ -83,7 +101,7 @@ def as_weights(value: Any, n: int, chunk: bool = False) -> Array:
     return np.ascontiguousarray(weights) if weights.ndim else np.full(n, weights)
 
 
-def by_name(value: Any, name: str, names: list[Any] | None) -> Any:
+def by_name(value: Unchecked, name: str, names: Names | None) -> Unchecked:
     """Put a pandas Series of per-feature values into the order of X's columns."""
     labels = row_labels(value) if names is not None else None
     if labels is None or names is None or (value.ndim == 2 and name == "lam"):
@@ -94,11 +112,11 @@ def by_name(value: Any, name: str, names: list[Any] | None) -> Any:
     return value.loc[names]
 
 
-def _is_frame(value: Any) -> bool:
+def _is_frame(value: Unchecked) -> bool:
     return hasattr(value, "columns") and getattr(value, "ndim", 2) == 2
 
 
-def by_target(value: Any, targets: list[Any] | None, name: str) -> Any:
+def by_target(value: Unchecked, targets: Names | None, name: str) -> Unchecked:
     """Put a frame's columns into the order of y's."""
     if targets is None or not _is_frame(value):
         return value
@@ -107,14 +125,16 @@ def by_target(value: Any, targets: list[Any] | None, name: str) -> Any:
     return value[targets]
 
 
-def as_penalty(lam: Any, d: int, y_shape: tuple[int, ...], names: list[Any] | None) -> Any:
+def as_penalty(
+    lam: Unchecked, d: int, y_shape: tuple[int, ...], names: Names | None
+) -> float | Array:
     """Return a float, a (d,) array per feature or a (1, k) array per target."""
     if isinstance(lam, float | int) and 0 <= lam < np.inf:
         return float(lam)
     if lam is None or isinstance(lam, str | float):
         raise ValueError(
             f"lam is {'negative' if isinstance(lam, float) and lam < 0 else 'not a finite number'} "
-            f"({lam!r}). It must be ≥ 0; ridge_cv chooses one from the data."
+            f"({lam!r}). It must be >= 0; ridge_cv chooses one from the data."
         )
     array = as_floats(by_name(lam, "lam", names), "lam")
     k = y_shape[1] if len(y_shape) == 2 else 1

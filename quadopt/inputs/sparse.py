@@ -1,16 +1,16 @@
 """Canonical float64 CSR from any SciPy format, with index arrays that kernels can trust."""
 
 from copy import copy
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_real, not_finite, place
+from quadopt.types import Array, Unchecked
 
 
-def as_csr(matrix: Any, name: str, transpose: bool = False) -> Any:
-    """Return finite, sorted CSR without duplicates. It may share the caller's arrays.
+def as_csr(matrix: Unchecked, name: str, transpose: bool = False) -> sparse.csr_array:
+    """Return sorted CSR without duplicates. It may share the caller's arrays.
 
     With `transpose`, a square CSC matrix is read as the CSR of its transpose.
     """
@@ -31,23 +31,31 @@ def as_csr(matrix: Any, name: str, transpose: bool = False) -> Any:
         form = "csr" if transpose else matrix.format
         csr = getattr(sparse, f"{form}_array")(parts, shape=matrix.shape).tocsr()
     if max(csr.nnz, *csr.shape) >= 2**31:
-        raise ValueError(f"{name} has {csr.nnz:,} entries and shape {csr.shape}; the limit is 2³¹.")
+        raise ValueError(
+            f"{name} has {csr.nnz:,} entries and shape {csr.shape}; the limit is 2**31."
+        )
     csr.indices, csr.indptr = (a.astype(np.int32, copy=False) for a in (csr.indices, csr.indptr))
     if not csr.has_canonical_format:
         csr = csr.copy()
         csr.sum_duplicates()
-    if not np.isfinite(csr.data).all():
-        entry = np.argmin(np.isfinite(csr.data))
-        row = np.searchsorted(csr.indptr, entry, side="right") - 1
-        index = (csr.indices[entry], row) if transpose else (row, csr.indices[entry])
-        raise not_finite(place(name, index), csr.data[entry])
     return csr
 
 
-def _check_indices(matrix: Any, name: str) -> None:
+def check_finite_entries(
+    csr: sparse.csr_array, name: str, transpose: bool = False, rows: Array | None = None
+) -> None:
+    """Name the first NaN or infinity. `rows` has the caller's row numbers."""
+    if not np.isfinite(csr.data).all():
+        entry = np.argmin(np.isfinite(csr.data))
+        row = int(np.searchsorted(csr.indptr, entry, side="right")) - 1
+        index = row if rows is None else rows[row], csr.indices[entry]
+        raise not_finite(place(name, index[::-1] if transpose else index), csr.data[entry])
+
+
+def _check_indices(matrix: Unchecked, name: str) -> None:
     """SciPy's own conversions read out of bounds on malformed indices, so this comes first."""
 
-    def within(indices: Any, size: int) -> bool:
+    def within(indices: Array, size: int) -> bool:
         if indices.ndim != 1 or indices.dtype.kind not in "iu" or len(indices) != len(matrix.data):
             return False
         return not indices.size or (indices.min() >= 0 and indices.max() < size)
@@ -73,7 +81,7 @@ def _check_indices(matrix: Any, name: str) -> None:
         )
 
 
-def with_values(matrix: Any, values: Any) -> Any:
+def with_values(matrix: sparse.csr_array, values: Array) -> sparse.csr_array:
     """Return a CSR matrix of the same pattern, without the cost of SciPy's constructor."""
     twin = copy(matrix)
     twin.data = values

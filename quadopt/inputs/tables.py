@@ -1,39 +1,51 @@
 """Feature tables: arrays, sparse matrices and data frames, without copying them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from quadopt.inputs.arrays import as_real, not_finite, place
-from quadopt.inputs.columns import Columns
-from quadopt.inputs.sparse import as_csr
+from quadopt.inputs.arrays import as_real, check_finite
+from quadopt.inputs.columns import Columns, KeptRows, View
+from quadopt.inputs.sparse import as_csr, check_finite_entries
+from quadopt.types import Array, Names, Unchecked
+
+if TYPE_CHECKING:
+    import pandas
+
+Labels: TypeAlias = "pandas.Index | None"
 
 SMALL = 450_000  # entries of X; up to here, one copy is quicker than threads on blocks
 
 
 class Table(NamedTuple):
-    """Checked features. Dense values are not yet known to be finite: see `check_finite`."""
+    """Checked features, which are not yet known to be finite: see `check_finite`."""
 
-    values: Any  # an ndarray of a real dtype, Columns, or CSR
-    names: list[Any] | None = None
-    labels: Any = None  # a pandas row index
+    values: Array | View | sparse.csr_array  # of any real dtype, unless sparse
+    names: Names | None = None
+    labels: Labels = None
+    rows: Array | None = None  # the caller's number for each row, if some have been dropped
 
     def check_finite(self, name: str = "X") -> None:
-        """Name the first NaN or infinity. Called once a pass over X has met one."""
+        """Name the first NaN or infinity. For a dense table, call it once a pass has met one."""
+        if sparse.issparse(self.values):
+            return check_finite_entries(self.values, name, rows=self.rows)
         n, d = self.values.shape
-        step = max(1, 2**20 // d)
-        for start in range(0, 0 if sparse.issparse(self.values) else n, step):
-            block = self.values[start : start + step]
-            if not np.isfinite(block).all():
-                i, j = np.argwhere(~np.isfinite(block))[0]
-                raise not_finite(place(name, (start + i, j), self.names), block[i, j])
+        rows, step = np.arange(n) if self.rows is None else self.rows, max(1, 2**20 // d)
+        for start in range(0, n, step):
+            block = self.values[start : start + step].astype(np.float64, copy=False)
+            check_finite(block, name, self.names, rows[start : start + step])
+
+    def keeping(self, rows: Array) -> "Table":
+        """Return some of the rows. A large dense table is not copied."""
+        X = self.values
+        copied = sparse.issparse(X) or len(rows) * X.shape[1] <= SMALL
+        return Table(X[rows] if copied else KeptRows(X, rows), self.names, rows=rows)
 
 
-def as_table(X: Any, name: str = "X", order: Sequence[Any] | None = None) -> Table:
+def as_table(X: Unchecked, name: str = "X", order: Names | None = None) -> Table:
     """Check a table. A frame's columns are matched by name to `order`, if that is given."""
     if type(X) is np.ndarray:
         table = Table(as_real(X, name))
@@ -65,13 +77,13 @@ def as_table(X: Any, name: str = "X", order: Sequence[Any] | None = None) -> Tab
     return table
 
 
-def row_labels(value: Any) -> Any:
+def row_labels(value: Unchecked) -> Labels:
     """Return the index of a pandas object, or None."""
     pandas = nw.dependencies.get_pandas()
     return value.index if pandas and isinstance(value, pandas.Series | pandas.DataFrame) else None
 
 
-def _matched(names: list[Any], order: Sequence[Any] | None, name: str) -> list[Any]:
+def _matched(names: Names, order: Names | None, name: str) -> Names:
     present = set(names)
     if len(present) < len(names):
         repeated = [key for key, count in Counter(names).items() if count > 1]
@@ -88,7 +100,7 @@ def _worth_joining(rows: int, columns: int) -> bool:
     return 0 < rows * columns <= (2**28 if rows <= min(columns, 4096) else SMALL)
 
 
-def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
+def _plain_polars(frame: Unchecked, order: Names | None) -> bool:
     """Say whether one call should convert a frame, as it holds plain numbers, in order."""
     if not _worth_joining(*frame.shape) or (order is not None and frame.columns != order):
         return False
@@ -96,7 +108,7 @@ def _plain_polars(frame: Any, order: Sequence[Any] | None) -> bool:
     return kinds <= {"Float64", "Float32", "Int64", "Int32"}
 
 
-def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
+def _from_pandas(frame: Unchecked, name: str, order: Names | None) -> Table:
     given = frame.columns.tolist()
     names = _matched(given, order, name)
     if names != given:
@@ -114,12 +126,14 @@ def _from_pandas(frame: Any, name: str, order: Sequence[Any] | None) -> Table:
     return _from_columns(columns, names, name)._replace(labels=frame.index)
 
 
-def _from_columns(columns: list[Any], names: list[Any], name: str) -> Table:
+def _from_columns(columns: list[Unchecked], names: Names, name: str) -> Table:
     arrays = []
     for key, column in zip(names, columns):
         where = f"{name} column {key!r}"
         if str(column.dtype).lower().startswith(("categor", "enum")):
             raise ValueError(f"{where} is categorical. Encode it, for example as dummy columns.")
+        if str(column.dtype).endswith("Int128"):  # which NumPy lacks
+            column = column.cast(nw.Float64)
         arrays.append(as_real(column.to_numpy(), where))
         if arrays[-1].ndim != 1:
             raise ValueError(f"{where} holds arrays. Give each number a column of its own.")

@@ -1,15 +1,16 @@
 """Products on SciPy's BLAS. NumPy ships another, whose idle threads would spin against it."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cython_blas, cython_lapack
 
-from quadopt.types import Array
+from quadopt.types import Array, Matrix
 
 PRECISION = {True: np.float32, False: np.float64}  # by whether a product is single
+UNTHREADED_PRODUCT = 9000  # multiplications too few for either BLAS to use threads
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -20,14 +21,23 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def address(name: str) -> int:
-    """Return the address of a BLAS or LAPACK routine that takes 32-bit integers."""
+    """Return the address of a BLAS or LAPACK routine."""
     capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
     return _capsule_pointer(capsule, _capsule_name(capsule))
 
 
 @cache
-def _routine(name: str, arguments: int) -> Any:
+def _routine(name: str, arguments: int) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address(name))
+
+
+@cache
+def integer() -> type[ctypes.c_int32] | type[ctypes.c_int64]:
+    """Return the integer type that those routines take, which depends on how SciPy was built."""
+    # Read as 32 bits this length is 1, and as 64 it is negative, so that nothing is scaled.
+    length, step, x = np.array([1, -1], np.int32), np.ones(1, np.int64), np.array([2.0, 3.0])
+    _routine("dscal", 4)(length.ctypes.data, x.ctypes.data, x[1:].ctypes.data, step.ctypes.data)
+    return ctypes.c_int32 if x[1] == 6 else ctypes.c_int64
 
 
 def add_gram(out: Array, block: Array) -> None:
@@ -39,7 +49,7 @@ def add_gram(out: Array, block: Array) -> None:
     by_row = block.flags.c_contiguous
     single = out.dtype == np.float32
     one = ctypes.byref(ctypes.c_float(1) if single else ctypes.c_double(1))
-    n, k = ctypes.byref(ctypes.c_int(order)), ctypes.byref(ctypes.c_int(rows))
+    n, k = ctypes.byref(integer()(order)), ctypes.byref(integer()(rows))
     _routine("ssyrk" if single else "dsyrk", 10)(
         b"L" if out.flags.f_contiguous else b"U", b"N" if by_row else b"T", n, k,
         one, block.ctypes.data, n if by_row else k, one, out.ctypes.data, n,
@@ -61,7 +71,7 @@ def symmetrised(lower: Array) -> Array:
 
 def matmul(A: Array, B: Array) -> Array:
     """Return A @ B in float64, without copying contiguous operands."""
-    if A.size * (B.size // (len(B) or 1)) < 9000:  # too small for either BLAS to use threads
+    if A.size * (B.size // (len(B) or 1)) < UNTHREADED_PRODUCT:
         return A.dot(B)
     if A.ndim == 1:
         return np.einsum("i,i...", A, B)
@@ -72,12 +82,12 @@ def matmul(A: Array, B: Array) -> Array:
     return blas.dgemm(1.0, b, a, trans_a=1 - flip_b, trans_b=1 - flip_a).T
 
 
-def readable(X: Any) -> bool:
+def readable(X: object) -> bool:
     """Say whether BLAS can read an array's blocks where they lie."""
     return isinstance(X, np.ndarray) and X.dtype == np.float64 and min(X.strides) == 8
 
 
-def block_product(block: Any, v: Array) -> Array:
+def block_product(block: Matrix, v: Array) -> Array:
     """Multiply on one of our own threads, which SciPy's wrappers would block with the GIL.
 
     So would `@` when its result is short, but `dot` copies a block that is not contiguous.

@@ -8,9 +8,9 @@ from scipy.linalg import blas, lapack
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
+from quadopt.linalg.factor import Factor, bad_pivot, eigenvalue_noise, root_diagonal
 from quadopt.linalg.vectors import norms, power_of_two, scaled, worst_ratio
-from quadopt.types import EPS, Array
+from quadopt.types import Array
 
 EPS32 = 2.0**-23
 _SOUND_PIVOT = 1e-3  # the share of a column's squared length that float32 resolves well
@@ -26,7 +26,7 @@ class DenseFactor(Factor):
             root_diagonal(diagonal)
             raise bad_pivot(failed - 1)
         self.scale = np.sqrt(diagonal)
-        self._check_rank(4 * EPS * sqrt(len(lower) + terms))
+        self.least_eigenvalue = self.least_eigenvalue_above(eigenvalue_noise(len(lower) + terms))
 
     def solve(self, b: Array) -> Array:
         return cholesky_solve(self.lower, b)
@@ -46,8 +46,8 @@ class SingleFactor(Factor):
         self.lower, failed = lapack.spotrf(single, 1, 0, 1)
         if failed:
             raise bad_pivot(failed - 1)
-        self._check_rank(EPS32 * (16 + 2 * sqrt(terms)))
-        self.contraction = _rounding(lower, terms) / self.smallest
+        self.least_eigenvalue = self.least_eigenvalue_above(EPS32 * (16 + 2 * sqrt(terms)))
+        self.contraction = _rounding(lower, terms) / self.least_eigenvalue
 
     def solve(self, b: Array) -> Array:
         b = scaled(self.inverse, b)
@@ -93,7 +93,7 @@ class MendedFactor(Factor):
         self.lower = L
         # `missed` is as rough as the sound block, and `rest` must stand clear of that.
         doubt = 10 * self.contraction * float(np.square(missed).sum())
-        self._check_rank(4 * EPS * sqrt(order + terms) + doubt)
+        self.least_eigenvalue = self.least_eigenvalue_above(eigenvalue_noise(order + terms) + doubt)
 
     def solve(self, b: Array) -> Array:
         x = np.empty(b.shape)

@@ -1,14 +1,17 @@
-"""What every Cholesky factor shares."""
+"""What every factor shares."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 from scipy.linalg import blas
 
 from quadopt.errors import NotPositiveDefiniteError, not_positive_definite
 from quadopt.linalg.vectors import dots, probe
-from quadopt.types import Array
+from quadopt.types import EPS, Array, PerColumn
+
+_CLOSE_CALL = 1000  # one step of inverse iteration overestimates by less than this
 
 
 class Factor(ABC):
@@ -18,54 +21,57 @@ class Factor(ABC):
     ----------
     scale : ndarray of shape (d,)
         √Aᵢᵢ.
-    smallest : float
-        An estimate of the least eigenvalue of A scaled to a unit diagonal.
+    least_eigenvalue : float or ndarray of shape (k,)
+        Of A scaled to a unit diagonal, estimated from above.
     contraction : float
         Roughly the share of the error that survives one refinement.
+    exact : bool
+        Whether it is as accurate as float64 allows.
+    reference : bool
+        Whether it is the very method that the promise measures errors against.
     """
 
-    exact = True
     scale: Array
-    smallest: float
+    least_eigenvalue: PerColumn
     contraction = 0.0
-    _last: tuple[Array, Array] | None = None
+    exact = True
+    reference = False
 
     @abstractmethod
     def solve(self, b: Array) -> Array:
         """Return A⁻¹b, as a new array."""
 
-    def correction(self, r: Array) -> Array:
-        """Solve for a residual that will not change: the stopping rule and next step share it."""
-        last = self._last
-        if last is None or last[0] is not r:
-            self._last = last = r, self.solve(r)
-        return last[1]
-
-    def _least_eigenvalue(self, steps: int) -> float:
-        """Estimate `smallest`, from above, by inverse iteration."""
+    def inverse_iteration(self, steps: int) -> float:
+        """Estimate the least eigenvalue of the scaled matrix."""
         scale = self.scale
         x = probe(len(scale))
         for step in range(steps):
             y = self.solve(scale * x)
             y *= scale
             length = blas.dnrm2(y)
-            value = dots(x, y) / length / length
+            value = float(dots(x, y)) / length / length if length else 1.0
             if step + 1 < steps:
                 x = y / length
         return value
 
     @cached_property
-    def smallest_refined(self) -> float:
-        """`smallest`, after further steps."""
-        return self._least_eigenvalue(3)
+    def least_eigenvalue_refined(self) -> float:
+        """A closer estimate, from further steps."""
+        return self.inverse_iteration(3)
 
-    def _check_rank(self, noise: float) -> None:
-        """Refuse A if an eigenvalue is lost in `noise`: positive pivots alone do not show that."""
-        self.smallest = self._least_eigenvalue(1)
-        if noise < self.smallest < 1000 * noise:  # one step settles all but close calls
-            self.smallest = self.smallest_refined
-        if not self.smallest > noise:
+    def least_eigenvalue_above(self, noise: float) -> float:
+        """Return the estimate, or refuse A if it is lost in `noise`, as pivots may not show."""
+        value = self.inverse_iteration(1)
+        if noise < value < _CLOSE_CALL * noise:
+            value = self.least_eigenvalue_refined
+        if not value > noise:
             raise not_positive_definite("it is singular to working precision")
+        return value
+
+
+def eigenvalue_noise(terms: int) -> float:
+    """Return what rounding in sums of so many terms may add to a scaled eigenvalue."""
+    return 4 * EPS * sqrt(terms)
 
 
 def bad_pivot(index: int) -> NotPositiveDefiniteError:

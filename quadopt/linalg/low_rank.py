@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from math import sqrt
-from typing import Any
 
 import numpy as np
 
 from quadopt.linalg.dense import DenseFactor
 from quadopt.linalg.threads import over_blocks, serial_blas
-from quadopt.types import Array
+from quadopt.linalg.vectors import summed
+from quadopt.types import Array, Index
 
 _PIVOTS = 128  # drawn at a time
 _COLUMNS = 1024
@@ -21,7 +21,7 @@ class LowRankInverse:
     """
 
     def __init__(
-        self, block: Callable[[Any, Any], Array], diagonal: Array, shift: float, threaded: bool
+        self, block: Callable[[Index, Index], Array], diagonal: Array, shift: float, threaded: bool
     ) -> None:
         n, rng = len(diagonal), np.random.default_rng(0)
         limit = int(min(n / 8, 8 * sqrt(n), 1.25e8 / n)) + _PIVOTS  # at most about 1 GB
@@ -56,8 +56,8 @@ class LowRankInverse:
         over_blocks(work, len(self.left), _COLUMNS, None if self.threaded else 1)
         self.F = self.storage[: len(self.F) + len(mix)]
 
-    def _summed(self, term: Callable[[slice], Array]) -> Any:
-        return sum(over_blocks(lambda parts: sum(map(term, parts)), len(self.left), 8 * _COLUMNS))
+    def _summed(self, term: Callable[[slice], Array]) -> Array:
+        return summed(over_blocks(lambda s: summed(map(term, s)), len(self.left), 8 * _COLUMNS))
 
     def __call__(self, r: Array) -> Array:
         if not len(self.F):

@@ -3,15 +3,16 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 T = TypeVar("T")
+Part = TypeVar("Part")
 
 
 class _Shared:
@@ -38,7 +39,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _libraries() -> list[Any]:
+def _libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
@@ -54,7 +55,12 @@ def _callers_limits() -> list[int]:
 
 def workers() -> int:
     """Return the number of threads that the caller allows."""
-    return min(_callers_limits(), default=os.cpu_count() or 1)
+    if limits := _callers_limits():
+        return min(limits)
+    # Some BLAS, such as Accelerate, cannot be asked. These are the limits that it would follow.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores or 1, int(asked)) if asked.isdigit() else cores or 1)
 
 
 @contextmanager
@@ -83,18 +89,26 @@ def serial_blas() -> Iterator[None]:
             leave()  # Ctrl-C may have cut the first short
 
 
-def calm_blas(order: int) -> Any:
+def calm_blas(order: int) -> AbstractContextManager[None]:
     """As `serial_blas`, for matrices on which BLAS wakes its threads but gains little by them."""
     return serial_blas() if 48 <= order <= 700 else nullcontext()
 
 
-def each(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
-    """Run work(part) for all parts at once, the first on this thread. Must not be nested."""
-    others = [_shared.pool.submit(work, part) for part in parts[1:]]
+def submit(work: Callable[[Part], T], part: Part) -> Future[T] | None:
+    """Start work(part) on the pool. None once the main thread has ended, which closes it."""
     try:
-        return [work(parts[0]), *(other.result() for other in others)]
+        return _shared.pool.submit(work, part)
+    except RuntimeError:
+        return None
+
+
+def each(work: Callable[[Part], T], parts: Sequence[Part]) -> list[T]:
+    """Run work(part) for all parts at once, the first on this thread. Must not be nested."""
+    futures = [None, *(submit(work, part) for part in parts[1:])]
+    try:
+        return [future.result() if future else work(part) for future, part in zip(futures, parts)]
     except BaseException:
-        wait(others)
+        wait(filter(None, futures))
         raise
 
 

@@ -2,26 +2,30 @@
 
 from collections.abc import Callable, Iterator
 from math import ceil, inf, isqrt
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from quadopt.display import progress_bar
 from quadopt.linalg import memory
+from quadopt.linalg.abilities import Costed, Effort, Factorable
 from quadopt.linalg.blas import symmetrised
+from quadopt.linalg.compensated import Doubled, product
 from quadopt.linalg.dense import DenseFactor, SingleFactor
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.low_rank import LowRankInverse
-from quadopt.linalg.operators import Operator
-from quadopt.linalg.threads import over_blocks
-from quadopt.types import Array
+from quadopt.linalg.operators import Operator, gram_magnitudes, require_dense
+from quadopt.linalg.threads import T, over_blocks
+from quadopt.types import Array, Index
+
+Tiles: TypeAlias = Iterator[tuple[slice, slice, Array]]
 
 TILE = 320  # a tile stays in cache through the few passes that compute it
 DIRECT_UP_TO = 2000  # the order up to which a factor beats building a preconditioner
 _STORE_ALL_UP_TO, _STORE_OTHERWISE = 8e9, 1e9  # bytes
 
 
-class TiledOperator(Operator):
+class TiledOperator(Operator, Factorable, Costed):
     """K + shift·I for a positive semi-definite K, where `block(rows, columns)` gives a new array.
 
     `threaded` says that `block` may run on several threads at once.
@@ -29,7 +33,7 @@ class TiledOperator(Operator):
 
     def __init__(
         self,
-        block: Callable[[Any, Any], Array],
+        block: Callable[[Index, Index], Array],
         order: int,
         shift: float,
         threaded: bool,
@@ -55,11 +59,11 @@ class TiledOperator(Operator):
         )
         self._diagonal: Array | None = None
 
-    def _over_tiles(self, work: Callable[[Iterator[tuple[slice, slice, Array]]], Any]) -> list[Any]:
+    def _over_tiles(self, work: Callable[[Tiles], T]) -> list[T]:
         """Hand each thread its tiles of the lower triangle of K."""
         count = self.count
 
-        def tiles(runs: Iterator[slice]) -> Iterator[tuple[slice, slice, Array]]:
+        def tiles(runs: Iterator[slice]) -> Tiles:
             for run in runs:
                 t = run.start
                 i = (isqrt(8 * t + 1) - 1) // 2
@@ -84,7 +88,7 @@ class TiledOperator(Operator):
         # BLAS multiplies by a few columns faster one at a time.
         parts = [x] if x.ndim == 1 or x.shape[1] > 3 else list(np.ascontiguousarray(x.T))
 
-        def work(tiles: Iterator[tuple[slice, slice, Array]]) -> Array:
+        def work(tiles: Tiles) -> Array:
             sums = np.zeros((len(parts), *parts[0].shape))
             for rows, columns, tile in tiles:
                 for out, v in zip(sums, parts):
@@ -96,18 +100,31 @@ class TiledOperator(Operator):
         sums = np.sum(self._over_tiles(work), axis=0)
         return (sums[0] if parts[0] is x else sums.T) + self.shift * x
 
+    def precise_residual(self, b: Array, w: Array) -> Array:
+        def work(tiles: Tiles) -> Doubled:
+            out = Doubled.of(np.zeros(w.shape))
+            for rows, columns, tile in tiles:
+                for to, source, block in [(rows, columns, tile), (columns, rows, tile.T)][
+                    : 1 + (rows != columns)
+                ]:
+                    part = out[to] + product(block, w[source], levels=1)
+                    out.high[to], out.low[to] = part.high, part.low
+            return out
+
+        return (-sum(self._over_tiles(work), Doubled.of(w) * self.shift) + b).rounded()
+
     def diagonal(self) -> Array:
         if self._diagonal is None:
             pieces = [slice(start, start + 64) for start in range(0, self.terms, 64)]
             self._diagonal = np.concatenate([self.block(s, s).diagonal().copy() for s in pieces])
         return self._diagonal + self.shift
 
-    magnitudes = Operator.product_magnitudes  # an exact answer would cost a whole product
+    magnitudes = gram_magnitudes  # an exact answer would cost a whole product
 
-    def _lower(self, dtype: Any) -> Array:
+    def _lower(self, dtype: type[np.floating]) -> Array:
         lower = np.zeros(self.shape, dtype, "F")
 
-        def work(tiles: Iterator[tuple[slice, slice, Array]]) -> None:
+        def work(tiles: Tiles) -> None:
             for rows, columns, tile in tiles:
                 lower[rows, columns] = tile
 
@@ -121,8 +138,8 @@ class TiledOperator(Operator):
     def single_pays(self, columns: int) -> bool:
         return self.share == 1 and self.terms >= max(DIRECT_UP_TO, 100 * columns)
 
-    def _factorise(self, single: bool) -> Factor:
-        self._require_dense(1 + self.share / 2)
+    def factorise(self, single: bool) -> Factor:
+        require_dense(self, 1 + self.share / 2)
         if single:
             return SingleFactor(self._lower(np.float32))
         return DenseFactor(self._lower(np.float64), overwrite=True)
@@ -130,7 +147,7 @@ class TiledOperator(Operator):
     def step_cost(self, columns: int) -> float:
         return self.terms**2 * (0.4 + columns / 20 + 3 * (1 - self.share))
 
-    def factor_cost(self, effort: int) -> float:
+    def factor_cost(self, effort: Effort) -> float:
         return self.terms**2 * (self.terms / 250 + 10) if memory.fits(16.0 * self.terms**2) else inf
 
     def preconditioner(self) -> Callable[[Array], Array]:

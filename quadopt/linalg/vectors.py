@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from math import inf
-from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import ddot, dnrm2
+from scipy.linalg.blas import ddot, dnrm2, idamax
 
+from quadopt.inputs.arrays import UNTHREADED_DOT
 from quadopt.types import Array, PerColumn
 
 
@@ -15,8 +15,7 @@ def dots(u: Array, v: Array) -> PerColumn:
     """Return uᵀv for each column."""
     if u.ndim == 2:
         return np.einsum("ij,ij->j", u, v)
-    # On longer vectors BLAS wakes threads, which then spin and slow our own.
-    return ddot(u, v) if len(u) <= 10_000 else float(np.einsum("i,i", u, v))
+    return ddot(u, v) if len(u) <= UNTHREADED_DOT else float(np.einsum("i,i", u, v))
 
 
 def norms(v: Array) -> PerColumn:
@@ -30,6 +29,11 @@ def norms(v: Array) -> PerColumn:
     return lengths
 
 
+def peaks(v: Array) -> PerColumn:
+    """Return the size of each column's largest entry."""
+    return abs(v.item(idamax(v))) if v.ndim == 1 else np.abs(v).max(axis=0)
+
+
 def scaled(scale: Array, v: Array) -> Array:
     """Multiply row i of v by scale[i]."""
     return scale * v if v.ndim == 1 else scale[:, None] * v
@@ -40,10 +44,10 @@ def total(values: PerColumn) -> float:
     return values if isinstance(values, float) else float(values.sum())
 
 
-def summed(parts: Iterable[Any]) -> Any:
+def summed(parts: Iterable[Array]) -> Array:
     """Add in place, into the first part, so that no further large array is made."""
     parts = iter(parts)
-    out = next(parts, 0.0)
+    out = next(parts, np.zeros(()))
     for part in parts:
         out += part
     return out
@@ -59,9 +63,18 @@ def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
     return ratio if ratio == ratio else inf
 
 
-def tilt(w: Array, scale: Array) -> float:
-    """Return how many times larger an error in w can be in the plain norm than scaled."""
-    return worst_ratio(norms(scaled(scale, w)), scale[scale.argmin()] * norms(w))
+def relative_size(change: Array, w: Array, scale: Array) -> float:
+    """Return ‖change‖/‖w‖, with or without scaling, whichever is larger, for the worst column."""
+    if w.ndim == 1:
+        plain = worst_ratio(dnrm2(change), dnrm2(w))
+        return max(plain, worst_ratio(dnrm2(scale * change), dnrm2(scale * w)))
+    plain = worst_ratio(norms(change), norms(w))
+    return max(plain, worst_ratio(norms(scaled(scale, change)), norms(scaled(scale, w))))
+
+
+def norm_ratio(w: Array, scale: Array) -> PerColumn:
+    """Return how many times larger a relative error in w can be in the plain norm than scaled."""
+    return quotient(norms(scaled(scale, w)), scale.item(scale.argmin()) * norms(w))
 
 
 def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg.blas import daxpy, dscal
 
+from quadopt.inputs.arrays import UNTHREADED_DOT
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.vectors import dots, scaled
 from quadopt.types import Array, PerColumn
@@ -23,15 +24,11 @@ class Workspace:
         The iterate, its running residual, M⁻¹r, the direction and A·p.
     rr, rz : float or ndarray of shape (k,)
         rᵀr and rᵀz.
-    gain : float or ndarray of shape (k,)
-        How far the last step lowered the objective; the method sets it.
     """
-
-    gain: PerColumn
 
     def __init__(self, A: Operator, preconditioner: Preconditioner, b: Array) -> None:
         self.A = A
-        self.short = b.ndim == 1 and len(b) <= 10_000  # where BLAS is quickest; see `dots`
+        self.short = b.ndim == 1 and len(b) <= UNTHREADED_DOT  # where BLAS is quickest
         self.preconditioner = preconditioner
         self.w, self.r, self.q = np.zeros(b.shape), b.copy(), np.empty(b.shape)
         self.precondition()
@@ -62,7 +59,7 @@ class Workspace:
             self.r -= step * self.q
         self.precondition()
 
-    def turn(self, keep: PerColumn) -> None:
+    def redirect(self, keep: PerColumn) -> None:
         """Set p = z + keep·p."""
         if self.short:
             daxpy(self.z, dscal(keep, self.p))

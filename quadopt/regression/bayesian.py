@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,17 +9,17 @@ from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, check_not_negative
 from quadopt.inputs.controls import as_flag
-from quadopt.inputs.regression import as_penalty, by_target
+from quadopt.least_squares.spectral import Spectrum
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.least_squares.spectral import Spectrum
 from quadopt.linalg.vectors import scaled
 from quadopt.regression.distributed import is_dask, lazily
 from quadopt.regression.fit import RidgeFit
+from quadopt.regression.labelled import Accumulated
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.sources import open_source
 from quadopt.regression.summary import FitSummary, describe
-from quadopt.types import Array
+from quadopt.types import Array, PerColumn, TableLike
 
 
 class Evidence:
@@ -105,17 +104,21 @@ class BayesianFit(RidgeFit):
         Whether the evidence was still rising at an end of the range searched.
     covariance : ndarray of shape (d, d) or (k, d, d)
         Of the coefficients; formed when it is asked for.
+    feature_means : ndarray of shape (d,)
+        Where predictions are surest: X's means with an intercept, and otherwise zeros.
+    total_weight : float
+        Of the training rows.
     """
 
-    noise_variance: Any
-    log_evidence: Any
-    at_edge: Any
+    noise_variance: PerColumn
+    log_evidence: PerColumn
+    at_edge: bool | Array
     _V: Array  # (d, r): the directions that the data inform
     _squares: Array  # (r, 1): their squared singular values
     _metric: Array
     _mean: Array
 
-    def _variance(self, rows: Any) -> Array:
+    def _variance(self, rows: Array) -> Array:
         """Return xᵀ(ZᵀZ + λ·metric)⁻¹x, of shape (m, k), for dense centred rows."""
         lam, along = np.ravel(self.lam), matmul(rows, self._V)
         out = matmul(along**2, 1 / (self._squares + lam))
@@ -131,6 +134,14 @@ class BayesianFit(RidgeFit):
         return np.maximum(1 / self._metric - (self._V**2).sum(axis=1), 0)
 
     @property
+    def feature_means(self) -> Array:
+        return self._mean
+
+    @property
+    def total_weight(self) -> float:
+        return self._setting.total
+
+    @property
     def covariance(self) -> Array:
         V, noises = self._V, np.atleast_1d(self.noise_variance)
         d, r = V.shape
@@ -142,7 +153,9 @@ class BayesianFit(RidgeFit):
         ]
         return np.array(blocks) if self.coef.ndim == 2 else blocks[0]
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(  # type: ignore[override]
+        self, X: TableLike, return_std: bool = False
+    ) -> Array | tuple[Array, Array]:
         """Predict the targets, and perhaps their standard deviations.
 
         Parameters
@@ -173,7 +186,12 @@ class BayesianFit(RidgeFit):
         variance += 1 + self._setting.centre / self._setting.total
         return mean, np.sqrt(variance * self.noise_variance).reshape(mean.shape)
 
-    def summary(self, X: Any, y: Any = None, sample_weight: Any = None) -> FitSummary:
+    def summary(
+        self,
+        X: TableLike | Accumulated,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> FitSummary:
         """As `RidgeFit.summary`, with posterior standard deviations as the errors."""
         lam, noise = np.ravel(self.lam), np.atleast_1d(self.noise_variance)
         variance = self._V**2 @ (1 / (self._squares + lam)) + self._uninformed()[:, None] / lam
@@ -182,8 +200,8 @@ class BayesianFit(RidgeFit):
 
 
 def bayesian_ridge(
-    X: Any,
-    y: ArrayLike,
+    X: TableLike | Accumulated,
+    y: ArrayLike | None,
     lam: ArrayLike | None = None,
     *,
     fit_intercept: bool = False,
@@ -224,28 +242,26 @@ def bayesian_ridge(
                 f"X's column {np.argmin(metric)} is constant, so standardising leaves it without "
                 "a prior. Drop it, and pass fit_intercept=True."
             )
-        if lam is not None:
-            lam = as_penalty(
-                by_target(lam, source.setting.targets, "lam"), design.d, design.y.shape, None
-            )
-            if np.ndim(lam) == 1 or not np.all(lam):
-                raise ValueError("lam must be above zero, and a number or of shape (1, k).")
-        spectrum, _, _, expand = source.decompose(metric)
-        memory.require(16 * design.d * len(spectrum.s), "The posterior", "Use ridge_cv.")
+        penalty = None if lam is None else source.penalty(lam)
+        if penalty and (np.ndim(penalty.lam) == 1 or not np.all(penalty.lam)):
+            raise ValueError("lam must be above zero, and a number or of shape (1, k).")
+        decomposition = source.decompose(metric)
+        spectrum = decomposition.spectrum
+        memory.require(16 * design.d * len(spectrum.s), "The posterior", "Use fewer columns.")
         evidence = Evidence(spectrum, as_flag(weights_are_counts, "weights_are_counts"), hyperprior)
         edge = np.zeros(spectrum.c.shape[1], bool)
-        if lam is None:
+        if penalty is None:
             found, edge = evidence.best()
-            lam = found[None] if design.y.ndim == 2 else float(found[0])
-        noise, value = evidence.at(np.ravel(lam))
+            penalty = source.penalty(found[None] if design.y.ndim == 2 else found[0])
+        noise, value = map(source.shaped, evidence.at(np.ravel(penalty.lam)))
         fit = BayesianFit(
-            *source.fit(lam), *map(source.shaped, (noise, value, edge)),  # type: ignore[call-arg]
-            expand(spectrum.V), evidence.squares, np.broadcast_to(metric, design.d), source.mean(),
+            *source.fit(penalty), noise, value, source.shaped(edge), decomposition.basis,
+            evidence.squares, np.broadcast_to(metric, design.d), source.mean(),
         )  # fmt: skip
     if edge.any():
         warnings.warn(
-            "The evidence has no peak: the best lam is at an edge of the range searched (see "
-            "fit.at_edge). A huge lam means that X explains nothing; a tiny one, no noise.",
+            "The evidence has no peak: the best penalty is at an edge of the range searched. "
+            "A huge one means that X explains nothing; a tiny one, that there is no noise.",
             stacklevel=2,
         )
     return fit

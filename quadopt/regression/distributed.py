@@ -7,19 +7,26 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from math import isnan
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from quadopt.errors import optional
 from quadopt.inputs.regression import as_data
-from quadopt.regression.tally import Tally, tally
-from quadopt.types import Array
+from quadopt.regression.labelled import LabelledSummary
+from quadopt.types import Array, Index, Unchecked
+
+if TYPE_CHECKING:
+    import dask.array
+    from dask.delayed import Delayed
 
 _FAN_IN = 8
+# Dask's tasks that put rows in whatever order they happen to arrive.
+_REORDERS = re.compile("diskshuffle|p2pshuffle|hashjoinp2p")
+_PERSIST = "Take them all from one Dask frame, or persist() or compute() that frame first."
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: Unchecked) -> bool:
     """Say whether this is a Dask collection, without importing Dask."""
     return (
         type(value) is not np.ndarray
@@ -28,16 +35,54 @@ def is_dask(value: Any) -> bool:
     )
 
 
-def _row_blocks(collection: Any) -> tuple[list[Any], list[Any]]:
-    """Return delayed blocks of whole rows, and their lengths, which may be NaN."""
+class _Blocks(NamedTuple):
+    """A collection's delayed blocks of whole rows, and their lengths, which may be NaN."""
+
+    parts: "list[Delayed]"
+    lengths: list[float]
+
+    def shuffles(self) -> set[str]:
+        """Return the names of the steps behind these blocks that leave the rows' order to chance."""
+        names = {key[0] if isinstance(key, tuple) else key for key in self.parts[0].dask}
+        return set(filter(_REORDERS.match, names))
+
+
+def _row_blocks(collection: Unchecked) -> _Blocks:
+    """Leave the graph as it is, so that the work which X and y have in common is done once."""
     if not hasattr(collection, "chunks"):  # a data frame or a series
-        return collection.to_delayed(), [np.nan] * collection.npartitions
+        return _Blocks(
+            collection.to_delayed(optimize_graph=False), [np.nan] * collection.npartitions
+        )
     if collection.ndim == 2 and collection.numblocks[1] > 1:
         if isnan(collection.shape[1]):
             collection = collection.copy().compute_chunk_sizes()
         collection = collection.rechunk({1: -1})
-    # Unoptimised, so that work which X and y have in common is done once.
-    return collection.to_delayed(optimize_graph=False).ravel().tolist(), list(collection.chunks[0])
+    parts = collection.to_delayed(optimize_graph=False).ravel().tolist()
+    return _Blocks(parts, list(collection.chunks[0]))
+
+
+def _optimised(given: dict[str, Unchecked]) -> dict[str, Unchecked]:
+    """Optimise the frames as one graph, so that they read only their columns, and read them once."""
+    frames = {name: v for name, v in given.items() if is_dask(v) and not hasattr(v, "chunks")}
+    if len(frames) < 2:
+        return given | {name: frame.optimize(fuse=False) for name, frame in frames.items()}
+    together = optional("dask.base", "dask").collections_to_expr(list(frames.values()))
+    wrap = optional("dask.dataframe.dask_expr", "dask").new_collection
+    return given | dict(zip(frames, map(wrap, together.optimize(fuse=False).operands)))
+
+
+def _paired_blocks(given: dict[str, Unchecked]) -> dict[str, _Blocks]:
+    """Return the collections' blocks, once it is sure that one evaluation puts all in one order."""
+    for candidate in _optimised(given), given:
+        blocks = {name: _row_blocks(value) for name, value in candidate.items() if is_dask(value)}
+        shuffles = {name: blocks[name].shuffles() if name in blocks else set() for name in given}
+        odd = [name for name in given if shuffles[name] != shuffles["X"]]
+        if not odd:
+            return blocks
+    raise ValueError(
+        f"X and {odd[0]} cannot be paired by position: a merge, sort or shuffle that they do not "
+        f"share leaves the order of the rows to chance. {_PERSIST}"
+    )
 
 
 class Chunks:
@@ -47,13 +92,25 @@ class Chunks:
     ----------
     n : int
         The number of rows. Where chunk sizes are unknown, finding it takes a pass of its own.
+    groups : array_like of shape (n,), or None
+        In memory, and in the order of those rows.
     """
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(
+        self, X: Unchecked, y: Unchecked, sample_weight: Unchecked, groups: Unchecked = None
+    ) -> None:
         self.dask = dask = optional("dask", "dask")
         y = y.toarray() if hasattr(y, "toarray") else y
-        given = {"X": X, "y": y, "sample_weight": sample_weight}
-        blocks = {name: _row_blocks(value) for name, value in given.items() if is_dask(value)}
+        every = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+        given = {name: value for name, value in every.items() if is_dask(value) or np.ndim(value)}
+        blocks = _paired_blocks(given)
+        if groups is not None and blocks["X"].shuffles():
+            # The splitter needs the groups before any row is read, so their order must last.
+            held = dask.persist({name: blocks[name].parts for name in blocks})[0]
+            blocks = {name: blocks[name]._replace(parts=held[name]) for name in blocks}
+        self.groups = groups
+        if "groups" in blocks:
+            self.groups = np.concatenate(dask.compute(*blocks.pop("groups").parts))
         length = dask.delayed(_length)
         (lengths,) = dask.compute({
             name: [length(part) if isnan(size) else size for part, size in zip(*pair)]
@@ -61,16 +118,16 @@ class Chunks:
         })  # fmt: skip
         self.spans = list(pairwise(accumulate(lengths["X"], initial=0)))
         self.n = self.spans[-1][1]
-        self.columns = [blocks["X"][0]]
-        for name, value in list(given.items())[1:]:
+        self.columns = [blocks["X"].parts]
+        for name in "y", "sample_weight":
             if name in blocks:
-                self.columns.append(self._aligned(name, blocks[name][0], lengths[name]))
-            elif np.ndim(value):
-                self.columns.append(self._aligned(name, [value], [len(value)]))
+                self.columns.append(self._aligned(name, blocks[name].parts, lengths[name]))
+            elif name in given:
+                self.columns.append(self._aligned(name, [given[name]], [len(given[name])]))
             else:
-                self.columns.append([value] * len(self.spans))
+                self.columns.append([every[name]] * len(self.spans))
 
-    def _aligned(self, name: str, parts: list[Any], lengths: list[int]) -> list[Any]:
+    def _aligned(self, name: str, parts: list[Unchecked], lengths: list[int]) -> list[Unchecked]:
         """Cut and join parts so that they match X's blocks."""
         if sum(lengths) != self.n:
             raise ValueError(f"X has {self.n} rows, but {name} has {sum(lengths)}.")
@@ -79,18 +136,18 @@ class Chunks:
             first = min(int(np.searchsorted(starts, low, "right")) - 1, len(parts) - 1)
             chosen = range(first, max(int(np.searchsorted(starts, high)), first + 1))
             cuts = [slice(max(low - starts[i], 0), high - starts[i]) for i in chosen]
-            own = [parts[i] for i in chosen]
+            own, sizes = [parts[i] for i in chosen], [lengths[i] for i in chosen]
             out.append(
-                self.dask.delayed(_joined)(own, cuts) if is_dask(own[0]) else _joined(own, cuts)
+                (self.dask.delayed(_joined) if is_dask(own[0]) else _joined)(own, sizes, cuts)
             )
         return out
 
-    def tallies(self, groups: list[Any]) -> list[Tally]:
-        """Return a tally for each group of rows, a slice or an index array, in one pass."""
+    def summaries(self, groups: list[Index]) -> list[LabelledSummary]:
+        """Return a summary for each group of rows, a slice or an index array, in one pass."""
         delayed = self.dask.delayed
         level = [
-            delayed(_tallies)(
-                *arguments, low, self.n, [_within(rows, low, high) for rows in groups]
+            delayed(_summaries)(
+                *arguments, low, high, [_within(rows, low, high) for rows in groups]
             )
             for (low, high), *arguments in zip(self.spans, *self.columns)
         ]
@@ -101,11 +158,18 @@ class Chunks:
         return level[0].compute()
 
 
-def _length(block: Any) -> int:
-    return block.shape[0]
+def _length(block: Unchecked) -> int:
+    return block.shape[0] if hasattr(block, "shape") else len(block)
 
 
-def _joined(parts: list[Any], cuts: list[slice]) -> Any:
+def _check_length(block: Unchecked, counted: int) -> None:
+    if _length(block) != counted:
+        raise ValueError(f"A chunk's number of rows changed between two evaluations. {_PERSIST}")
+
+
+def _joined(parts: list[Unchecked], lengths: list[int], cuts: list[slice]) -> Unchecked:
+    for part, counted in zip(parts, lengths):
+        _check_length(part, counted)
     pieces = [getattr(part, "iloc", part)[cut] for part, cut in zip(parts, cuts)]
     if len(pieces) == 1:
         return pieces[0]
@@ -116,19 +180,20 @@ def _joined(parts: list[Any], cuts: list[slice]) -> Any:
     )
 
 
-def _within(rows: Any, low: int, high: int) -> Any:
+def _within(rows: Index, low: int, high: int) -> Index:
     if isinstance(rows, slice):
         return slice(*(int(np.clip(end, low, high)) - low for end in (rows.start, rows.stop)))
     return rows[(rows >= low) & (rows < high)] - low
 
 
-def _tallies(
-    X: Any, y: Any, sample_weight: Any, low: int, n: int, groups: list[Any]
-) -> list[Tally]:
+def _summaries(
+    X: Unchecked, y: Unchecked, sample_weight: Unchecked, low: int, high: int, groups: list[Index]
+) -> list[LabelledSummary]:
+    _check_length(X, high - low)
     with _rows_counted_from(low):
         data = as_data(X, y, sample_weight, chunk=True)
         try:
-            return [tally(data, n, rows) for rows in groups]
+            return [LabelledSummary.of(data, data.kept(rows)) for rows in groups]
         except ValueError:
             data.table.check_finite()  # which counts rows from the chunk's start, not a group's
             raise
@@ -147,19 +212,19 @@ def _rows_counted_from(low: float) -> Iterator[None]:
         ) from None
 
 
-def _applied(function: Callable[[Any], Array], block: Any, low: float) -> Array:
+def _applied(function: Callable[[Unchecked], Array], block: Unchecked, low: float) -> Array:
     with _rows_counted_from(low):
         return function(block)
 
 
-def _merged(parts: list[list[Tally]]) -> list[Tally]:
-    return [reduce(Tally.joined, group) for group in zip(*parts)]
+def _merged(parts: list[list[LabelledSummary]]) -> list[LabelledSummary]:
+    return [reduce(LabelledSummary.joined, group) for group in zip(*parts)]
 
 
-def lazily(function: Callable[[Any], Array], X: Any) -> Any:
+def lazily(function: Callable[[Unchecked], Array], X: Unchecked) -> "dask.array.Array":
     """Apply a function of rows to each block, and return a Dask array."""
     dask, arrays = optional("dask", "dask"), optional("dask.array", "dask")
-    parts, lengths = _row_blocks(X)
+    parts, lengths = _row_blocks(_optimised({"X": X})["X"])
     # An empty block checks the columns now, and shows the result's shape.
     if hasattr(X, "chunks") and not np.isnan(X.shape[1:]).any():
         sample = function(np.empty((0, *X.shape[1:])))

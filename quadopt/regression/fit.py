@@ -1,16 +1,17 @@
 """A fitted linear model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quadopt.regression.distributed import is_dask, lazily
+from quadopt.regression.labelled import Accumulated
 from quadopt.regression.predict import features, linear_map
 from quadopt.regression.sources import Setting
 from quadopt.regression.summary import FitSummary, describe
 from quadopt.solution import Solution
-from quadopt.types import Array
+from quadopt.types import Array, Names, PerColumn, TableLike
 
 
 @dataclass(eq=False, repr=False)
@@ -31,13 +32,13 @@ class RidgeFit:
     """
 
     coef: Array
-    intercept: Any
-    lam: Any
-    feature_names: list[Any] | None
+    intercept: PerColumn
+    lam: float | Array
+    feature_names: Names | None
     solution: Solution
     _setting: Setting
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict the targets.
 
         Parameters
@@ -55,7 +56,12 @@ class RidgeFit:
         table = features(X, self.feature_names, len(self.coef))
         return linear_map(table, self.coef, self.intercept)
 
-    def summary(self, X: Any, y: Any = None, sample_weight: Any = None) -> FitSummary:
+    def summary(
+        self,
+        X: TableLike | Accumulated,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> FitSummary:
         """Return the coefficients with their standard errors, the degrees of freedom and R².
 
         Parameters
@@ -71,7 +77,7 @@ class RidgeFit:
         return describe(self, X, y, sample_weight, posterior=None)
 
     def __repr__(self) -> str:
-        lam = f"{self.lam:.4g}" if np.ndim(self.lam) == 0 else f"of shape {self.lam.shape}"
+        lam = f"{self.lam:.4g}" if np.ndim(self.lam) == 0 else f"of shape {np.shape(self.lam)}"
         return (
             f"<{type(self).__name__}: coef of shape {self.coef.shape}, lam {lam}, "
             f"by {self.solution.solver}>"

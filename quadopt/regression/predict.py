@@ -1,16 +1,17 @@
 """Linear predictions for new rows."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.tables import Table, as_table
+from quadopt.linalg.blas import UNTHREADED_PRODUCT
 from quadopt.linalg.threads import over_blocks
-from quadopt.types import Array
+from quadopt.types import Array, Names, PerColumn, TableLike
 
 
-def features(X: Any, names: list[Any] | None, d: int) -> Table:
+def features(X: TableLike, names: Names | None, d: int) -> Table:
     """Check that new rows have the columns of a fit."""
     table = as_table(X, "X", names)
     if table.values.shape[1] != d:
@@ -18,15 +19,16 @@ def features(X: Any, names: list[Any] | None, d: int) -> Table:
     return table
 
 
-def linear_map(table: Table, coef: Array, intercept: Any) -> Array:
+def linear_map(table: Table, coef: Array, intercept: PerColumn) -> Array:
     """Return X·coef + intercept, and refuse an X that is not finite."""
     X = table.values
     n, d = X.shape
     if sparse.issparse(X):
+        table.check_finite()
         return X @ coef + intercept
     out = np.empty((n, *coef.shape[1:]))
 
-    def work(blocks: Any) -> bool:
+    def work(blocks: Iterable[slice]) -> bool:
         finite = True
         for rows in blocks:
             block = np.matmul(X[rows].astype(np.float64, copy=False), coef, out=out[rows])
@@ -34,7 +36,7 @@ def linear_map(table: Table, coef: Array, intercept: Any) -> Array:
             block += intercept
         return finite
 
-    if n * d <= 9000:
+    if n * d <= UNTHREADED_PRODUCT:
         with np.errstate(all="ignore"):
             finite = work([slice(None)])
     else:

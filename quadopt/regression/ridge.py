@@ -1,24 +1,27 @@
 """Ridge regression: minimise Σ sᵢ(yᵢ − xᵢ·w − c)² + Σ λⱼwⱼ²."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quadopt.inputs.controls import Keywords
 from quadopt.inputs.regression import as_data
-from quadopt.linalg.given import RowWatch
-from quadopt.linalg.least_squares.primal import LeastSquares
-from quadopt.problem import QuadraticProblem
+from quadopt.least_squares.prepare import PRODUCTS_ONLY, FirstPass
+from quadopt.least_squares.primal import LeastSquares, RowWatch
+from quadopt.least_squares.sparse_gram import gram_operator
+from quadopt.problem import Posed, QuadraticProblem, as_problem
 from quadopt.regression.fit import RidgeFit
-from quadopt.regression.prepare import NO_PLAN, Plan
 from quadopt.regression.sources import InMemory, open_source
 from quadopt.solvers.auto import as_solver
+from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.protocol import Solver
+from quadopt.types import TableLike
 
 
 @np.errstate(all="ignore")  # overflow and NaN are found, and reported, from the results
 def ridge(
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     lam: ArrayLike,
     *,
@@ -28,7 +31,7 @@ def ridge(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     solver: str | Solver = "auto",
-    **keywords: Any,
+    **keywords: Unpack[Keywords],
 ) -> RidgeFit:
     """Fit ridge regression: minimise Σ sᵢ(yᵢ − xᵢ·w − c)² + Σ λⱼwⱼ².
 
@@ -43,7 +46,7 @@ def ridge(
     fit_intercept : bool
         Fit an unpenalised constant c.
     sample_weight : array_like of shape (n,), optional
-        The weights sᵢ ≥ 0.
+        The weights sᵢ ≥ 0. A row of weight zero is dropped, whatever it holds.
     standardize : bool
         Penalise each column in units of its (weighted) standard deviation, with divisor n.
         `coef` stays in the caller's units.
@@ -63,18 +66,19 @@ def ridge(
     array([1.])
     """
     chosen = as_solver(solver)
-    plan = Plan(
-        direct=chosen is None or chosen.name == "cholesky",
+    first = FirstPass(
+        direct=chosen is None or isinstance(chosen, Cholesky),
         exact=lower is not None or upper is not None,
         uniform=isinstance(lam, float | int) or np.ndim(lam) != 1,
     )
-    source = open_source(X, y, sample_weight, fit_intercept, standardize, plan)
-    return RidgeFit(*source.fit(lam, solver, lower, upper, **keywords))
+    source = open_source(X, y, sample_weight, fit_intercept, standardize, first)
+    penalty, bounds = source.penalty(lam), source.bounds(lower, upper)
+    return RidgeFit(*source.fit(penalty, bounds, chosen, source.controls(keywords)))
 
 
 @np.errstate(all="ignore")
 def ridge_problem(
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     lam: ArrayLike,
     *,
@@ -100,11 +104,12 @@ def ridge_problem(
     QuadraticProblem
         Of order d, whose minimiser is `ridge`'s ``coef``.
     """
-    source = InMemory(as_data(X, y, sample_weight), fit_intercept, standardize, NO_PLAN)
-    lam, bounds = source.checked(lam, lower, upper)
-    if np.ndim(lam) == 2:
-        if np.ptp(lam):
+    source = InMemory(as_data(X, y, sample_weight), fit_intercept, standardize, PRODUCTS_ONLY)
+    penalty = source.penalty(lam)
+    if penalty.per_target:
+        if np.ptp(penalty.lam):
             raise ValueError("lam per target gives each target its own A. Pose one for each.")
-        lam = float(lam[0, 0])
-    system = LeastSquares(source.design, lam * source.units, strict=False)
-    return QuadraticProblem._of(system, bounds, RowWatch(system.A))
+        penalty = penalty.at(float(np.min(penalty.lam)))
+    A = gram_operator(source.design, penalty)
+    held = Posed(LeastSquares(A, strict=False), source.bounds(lower, upper), source.names)
+    return as_problem(held, RowWatch(A))

@@ -1,14 +1,19 @@
 """Exact ridge in one pass over chunks of rows."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quadopt.inputs.controls import Keywords
 from quadopt.inputs.regression import as_data
 from quadopt.regression.fit import RidgeFit
+from quadopt.regression.labelled import Accumulated, LabelledSummary
+from quadopt.regression.migrations import accumulator_state
 from quadopt.regression.sources import Summarised
-from quadopt.regression.tally import Accumulated, tally
+from quadopt.solvers.auto import as_solver
+from quadopt.solvers.protocol import Solver
+from quadopt.types import TableLike
 
 
 class RidgeAccumulator(Accumulated):
@@ -31,10 +36,10 @@ class RidgeAccumulator(Accumulated):
 
     @property
     def rows(self) -> int:
-        return self._tally.summary.rows if self._tally.summary else 0
+        return self._seen.summary.rows if self._seen.summary else 0
 
     def update(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "RidgeAccumulator":
         """Add a chunk of rows. If the chunk is rejected, nothing changes.
 
@@ -51,16 +56,16 @@ class RidgeAccumulator(Accumulated):
             Itself.
         """
         data = as_data(X, y, sample_weight, chunk=True)
-        self._tally = self._tally.joined(tally(data, self.rows + len(data.y)))
+        self._seen = self._seen.joined(LabelledSummary.of(data))
         return self
 
-    def __add__(self, other: Any) -> "RidgeAccumulator":
+    def __add__(self, other: object) -> "RidgeAccumulator":
         if isinstance(other, int) and not other:  # where sum() starts
             other = RidgeAccumulator()
         if not isinstance(other, RidgeAccumulator):
             return NotImplemented
         both = RidgeAccumulator()
-        both._tally = self._tally.joined(other._tally)
+        both._seen = self._seen.joined(other._seen)
         return both
 
     __radd__ = __add__
@@ -72,26 +77,28 @@ class RidgeAccumulator(Accumulated):
         *,
         fit_intercept: bool = False,
         standardize: bool = False,
-        **keywords: Any,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        solver: str | Solver = "auto",
+        **keywords: Unpack[Keywords],
     ) -> RidgeFit:
         """Fit all the rows so far. More may be added afterwards.
 
         Parameters
         ----------
-        lam, fit_intercept, standardize, **keywords
+        lam, fit_intercept, standardize, lower, upper, solver, **keywords
             As for `ridge`.
 
         Returns
         -------
         RidgeFit
-
-        Raises
-        ------
-        ConvergenceError
-            If X is so ill-conditioned that only its rows could give a right answer.
         """
-        source = Summarised(self._tally, fit_intercept, standardize)
-        return RidgeFit(*source.fit(lam, **keywords))
+        source = Summarised(self._seen, fit_intercept, standardize)
+        penalty, bounds = source.penalty(lam), source.bounds(lower, upper)
+        return RidgeFit(*source.fit(penalty, bounds, as_solver(solver), source.controls(keywords)))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(accumulator_state(state))
 
     def __repr__(self) -> str:
         return f"<RidgeAccumulator: {self.rows:,} rows>"

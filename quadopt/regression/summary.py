@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from quadopt.inputs.regression import by_target
 from quadopt.linalg import memory
 from quadopt.linalg.vectors import dots, norms
 from quadopt.regression.sources import Source, open_source
-from quadopt.types import Array
+from quadopt.types import Array, Names, PerColumn, Unchecked
+
+if TYPE_CHECKING:
+    from quadopt.regression.fit import RidgeFit
 
 _HEADER = ("", "coef", "std error")
 _SHOWN = 60  # rows of a printed table; the attributes hold everything
@@ -45,27 +48,28 @@ class FitSummary:
         What the errors mean.
     """
 
-    names: list[Any]
+    names: Names
     coef: Array
     std_error: Array
-    intercept: Any
-    intercept_std_error: Any
-    df: Any
-    r_squared: Any
-    noise_variance: Any
+    intercept: PerColumn | None
+    intercept_std_error: PerColumn | None
+    df: PerColumn
+    r_squared: PerColumn
+    noise_variance: PerColumn
     rows: int
-    targets: list[Any] | None
+    targets: Names | None
     note: str
 
     def _sections(self) -> list[tuple[str, list[list[str]]]]:
-        sections = []
+        sections, kind = [], "uncentred R2" if self.intercept is None else "R2"
         for j, target in enumerate((self.targets or [None])[:10]):
-            at: Any = (...,) if self.targets is None else (..., j)
+            at = (...,) if self.targets is None else (..., j)
             df, r2, noise = (
                 np.asarray(v)[at] for v in (self.df, self.r_squared, self.noise_variance)
             )
             title = (
-                f"{self.rows:,} rows, effective df {df:.4g}, R² {r2:.4f}, noise sd {noise**0.5:.4g}"
+                f"{self.rows:,} rows, effective df {df:.4g}, {kind} {r2:.4f}, "
+                f"noise sd {noise**0.5:.4g}"
             )
             lines = list(zip(self.names[:_SHOWN], self.coef[at], self.std_error[at]))
             if self.intercept is not None:
@@ -95,7 +99,13 @@ class FitSummary:
 
 
 @np.errstate(all="ignore")
-def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> FitSummary:
+def describe(
+    fit: "RidgeFit",
+    X: Unchecked,
+    y: Unchecked,
+    sample_weight: Unchecked,
+    posterior: tuple[Array, Array, Array] | None,
+) -> FitSummary:
     """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
     centre, standardize, total, targets, cross = fit._setting
     source = open_source(
@@ -111,17 +121,21 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
     d = len(fit.coef)
     coef = fit.coef.reshape(d, -1)
     metric, lams = _penalty(fit, source)
-    spectrum, _, _, expand = source.decompose(metric)
-    design, summary = source.design, spectrum.summary
+    decomposition = source.decompose(metric)
+    design, spectrum, summary = (
+        source.design,
+        decomposition.spectrum,
+        decomposition.spectrum.summary,
+    )
     shares = spectrum.fitted_shares(lams)
     residual = np.atleast_1d(norms(design.targets() - design.times(fit.coef))) ** 2 + source.rest
-    spread = np.atleast_1d(design.target_size) ** 2 + source.rest
+    spread = np.atleast_1d(design.target_sizes[0]) ** 2 + source.rest
     if posterior is None:
         # The residual's expected size, tr (I − H)², summed so that it does not cancel.
         spare = summary.rows - centre - len(shares) + dots(*[spectrum.missed_shares(lams)] * 2)
         noise = np.where(spare > 0, residual / spare, np.nan)
         memory.require(16 * d * len(shares), "The summary", "Summarise a fit with fewer columns.")
-        V, gains = expand(spectrum.V), spectrum.gains(lams) ** 2
+        V, gains = decomposition.basis, spectrum.gains(lams) ** 2
         variance = V**2 @ gains * noise
         variance[np.isinf(metric)] = np.nan
         at_zero = (1 / summary.weight + (source.mean() @ V) ** 2 @ gains) * noise
@@ -139,7 +153,7 @@ def describe(fit: Any, X: Any, y: Any, sample_weight: Any, posterior: Any) -> Fi
     )  # fmt: skip
 
 
-def _note(fit: Any, bayesian: bool) -> str:
+def _note(fit: "RidgeFit", bayesian: bool) -> str:
     note = POSTERIOR if bayesian else SAMPLING if np.any(fit.lam) else UNPENALISED
     return note + " A coefficient at its bound has none (nan)." * bool(np.any(fit.solution.active))
 
@@ -147,12 +161,12 @@ def _note(fit: Any, bayesian: bool) -> str:
 def _gives(source: Source, cross: Array | None) -> bool:
     """Say whether these rows give the fit's ZᵀT, to within what saving them as float32 changes."""
     design = source.design
-    lengths = np.sqrt(design.squares()) + 0.01 * abs(design.removed())
-    allowed = 1e-4 * np.multiply.outer(lengths, design.target_size + np.sqrt(source.rest))
+    lengths = np.sqrt(design.squares) + 0.01 * abs(design.baseline())
+    allowed = 1e-4 * np.multiply.outer(lengths, design.target_sizes[0] + np.sqrt(source.rest))
     return cross is None or not np.any(abs(design.cross - cross) > allowed.reshape(cross.shape))
 
 
-def _penalty(fit: Any, source: Source) -> tuple[Array, Array]:
+def _penalty(fit: "RidgeFit", source: Source) -> tuple[Array, Array]:
     """Write a fit's penalty as a metric, of shape (d,), and a multiple for each target."""
     d = len(fit.coef)
     metric, lams = np.broadcast_to(source.units, d), np.ravel(fit.lam)

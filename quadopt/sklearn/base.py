@@ -1,43 +1,47 @@
 """What the estimators share: scikit-learn's input conventions, shapes and class labels."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from quadopt.inputs.arrays import as_floats, check_not_negative
+from quadopt.inputs.arrays import as_floats, as_real, check_not_negative
 from quadopt.inputs.regression import as_weights
 from quadopt.inputs.tables import as_table
-from quadopt.regression.predict import linear_map
-from quadopt.types import Array
+from quadopt.regression.predict import features, linear_map
+from quadopt.types import Array, Matrix, PerColumn, TableLike, Unchecked
+
+ClassWeight = dict[Hashable, float] | str | None
 
 
 class Estimator(BaseEstimator):
     """Leaves the checks on values to quadopt, which makes them during its own pass over X."""
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _features(self, X: Any, reset: bool) -> Any:
+    def _features(self, X: Unchecked, reset: bool) -> Matrix:
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub"
         if plain and not hasattr(self, "feature_names_in_"):  # validate_data outlasts a small fit
             if reset:
                 self.n_features_in_ = X.shape[1]
-            if X.shape[1] == self.n_features_in_:
+            if X.shape[1] == getattr(self, "n_features_in_", None):
                 return X
         if np.ma.isMaskedArray(X):
-            X = as_floats(X, "X")
+            X = as_real(X, "X")
         if sparse.issparse(X):
             X = as_table(X).values
         return validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
 
-    def _new_features(self, X: Any) -> Any:
+    def _new_features(self, X: TableLike) -> Matrix:
         if "n_features_in_" not in vars(self) or not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._features(X, reset=False)
@@ -46,12 +50,12 @@ class Estimator(BaseEstimator):
         return hasattr(self, "coef_") or hasattr(self, "dual_coef_")
 
 
-def by_position(value: Any) -> Any:
+def by_position(value: ArrayLike | None) -> ArrayLike | None:
     """Drop pandas' row labels, which scikit-learn ignores."""
     return np.asarray(value) if hasattr(value, "iloc") else value
 
 
-def per_target_alpha(alpha: Any) -> Any:
+def per_target_alpha(alpha: ArrayLike) -> float | Array:
     """An array of penalties is per target in scikit-learn."""
     if isinstance(alpha, float):
         return alpha
@@ -65,19 +69,19 @@ class Linear(Estimator):
 
     fit_intercept: bool
 
-    def _keep(self, coef: Array, intercept: Any) -> None:
+    def _keep(self, coef: Array, intercept: PerColumn) -> None:
         self.coef_ = coef.T if coef[0].size > 1 else coef.ravel()
         self.intercept_ = intercept if self.fit_intercept else 0.0
 
-    def _decision(self, X: Any) -> Array:
-        table = as_table(self._new_features(X))
-        return linear_map(table, np.asarray(self.coef_, np.float64).T, self.intercept_)
+    def _decision(self, X: TableLike) -> Array:
+        X, coef = self._new_features(X), np.asarray(self.coef_, np.float64).T
+        return linear_map(features(X, None, len(coef)), coef, self.intercept_)
 
 
 class Regressor(Linear):
     """A linear model of numbers."""
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict, for X of shape (m, d), targets of shape (m,) or (m, k)."""
         return self._decision(X)
 
@@ -85,14 +89,16 @@ class Regressor(Linear):
 class Classifier(ClassifierMixin, Linear):
     """A linear model of labels, coded as ±1."""
 
-    class_weight: Any
+    class_weight: ClassWeight
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _encode(self, y: Any, sample_weight: Any) -> tuple[Array, Array, Any]:
+    def _encode(
+        self, y: Unchecked, sample_weight: ArrayLike | None
+    ) -> tuple[Array, Array, Array | None]:
         """Return the labels, their codes and the weights."""
         if y is None:
             raise ValueError("A fit requires y to be passed, but the target y is None.")
@@ -115,7 +121,7 @@ class Classifier(ClassifierMixin, Linear):
             )
         return y, 2.0 * marks - 1, weights
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """Score X of shape (m, d): shape (m,) for two classes, and otherwise (m, classes)."""
         return self._decision(X)
 
@@ -126,6 +132,6 @@ class Classifier(ClassifierMixin, Linear):
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict, for X of shape (m, d), labels of shape (m,) or (m, labels)."""
         return self._labels(self.decision_function(X))

@@ -1,14 +1,15 @@
 """BayesianRidge."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from quadopt.regression.bayesian import bayesian_ridge
 from quadopt.sklearn.base import Regressor, by_position
-from quadopt.types import Array
+from quadopt.types import Array, TableLike
 
 
 class BayesianRidge(RegressorMixin, Regressor):
@@ -56,7 +57,7 @@ class BayesianRidge(RegressorMixin, Regressor):
         self.lambda_1, self.lambda_2, self.lambda_init = lambda_1, lambda_2, lambda_init
         self.compute_score, self.fit_intercept = compute_score, fit_intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit X of shape (n, d) to y of shape (n,)."""
         X, y = self._features(X, reset=True), by_position(y)
         if y is not None and np.asarray(y).ndim != 1:
@@ -70,11 +71,11 @@ class BayesianRidge(RegressorMixin, Regressor):
         )  # fmt: skip
         self._keep(fit.coef, fit.intercept)
         noise = float(fit.noise_variance)
-        self.alpha_, self.lambda_ = 1 / noise, min(fit.lam / noise, 1e300)
-        self.X_offset_, self.X_scale_, self.n_iter_ = fit._mean, np.ones(len(fit.coef)), 1
-        self.scores_: Any = []
+        self.alpha_, self.lambda_ = 1 / noise, min(float(fit.lam) / noise, 1e300)
+        self.X_offset_, self.X_scale_, self.n_iter_ = fit.feature_means, np.ones(len(fit.coef)), 1
+        self.scores_: Array | list[float] = []
         if self.compute_score:
-            score = fit.log_evidence + half * np.log(fit._setting.total * self.alpha_ / (2 * np.pi))
+            score = fit.log_evidence + half * np.log(fit.total_weight * self.alpha_ / (2 * np.pi))
             score += self.alpha_1 * np.log(self.alpha_) - self.alpha_2 * self.alpha_
             score += self.lambda_1 * np.log(self.lambda_) - self.lambda_2 * self.lambda_
             self.scores_ = np.array([score])
@@ -84,7 +85,7 @@ class BayesianRidge(RegressorMixin, Regressor):
     def sigma_(self) -> Array:
         return self._posterior.covariance
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Array | tuple[Array, Array]:  # type: ignore[override]
         """Predict for X of shape (m, d): means of shape (m,), and perhaps their deviations."""
         if not return_std:
             return self._decision(X)

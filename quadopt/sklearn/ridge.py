@@ -1,27 +1,40 @@
 """Ridge and RidgeClassifier."""
 
 import warnings
+from collections.abc import Callable
 from copy import copy, deepcopy
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from quadopt.inputs.controls import as_number
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.ridge import ridge
 from quadopt.regression.stream import RidgeAccumulator
-from quadopt.sklearn.base import Classifier, Linear, Regressor, by_position, per_target_alpha
+from quadopt.sklearn.base import (
+    Classifier,
+    ClassWeight,
+    Linear,
+    Regressor,
+    by_position,
+    per_target_alpha,
+)
+from quadopt.types import TableLike
 
 _SOLVERS = {"auto": "auto", "cholesky": "cholesky", "svd": "cholesky"}
 _SOLVERS |= dict.fromkeys(["sparse_cg", "lsqr", "sag", "saga", "lbfgs"], "cg")
+_FINEST_TOL = 1e-14  # below this, a tol can only mean "as well as possible"
 _KEPT_UP_TO = 10_000  # entries of X, below which `fit` keeps a copy for `partial_fit`
 
 
 class _Ridge(Linear):
     def __init__(
         self,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
@@ -29,30 +42,35 @@ class _Ridge(Linear):
         tol: float | None = None,
         solver: str = "auto",
         positive: bool = False,
-        random_state: Any = None,
+        random_state: object = None,
     ) -> None:
         self.alpha, self.fit_intercept, self.copy_X = alpha, fit_intercept, copy_X
         self.max_iter, self.tol, self.solver = max_iter, tol, solver
         self.positive, self.random_state = positive, random_state
 
-    def _keywords(self) -> dict[str, Any]:
+    def _fit_by(self, function: Callable[..., RidgeFit]) -> None:
+        """Translate the parameters for a function that takes `ridge`'s, and its fit back."""
         if self.solver not in _SOLVERS:
             raise ValueError(f"solver must be one of {list(_SOLVERS)}, but is {self.solver!r}.")
-        solver = _SOLVERS[self.solver]
-        keywords = {"lam": per_target_alpha(self.alpha), "fit_intercept": self.fit_intercept}
-        keywords |= {"solver": solver, "lower": 0 if self.positive else None}
-        if solver == "cg":  # scikit-learn's direct solvers ignore these too
-            keywords |= {"tol": self.tol, "max_iter": self.max_iter, "check": self.max_iter is None}
-        return keywords
-
-    def _take(self, fit: RidgeFit) -> None:
-        solution, iterative = fit.solution, fit.solution.solver == "cg"
+        solver, lower = _SOLVERS[self.solver], 0 if self.positive else None
+        lam = per_target_alpha(self.alpha)
+        run = partial(function, lam, fit_intercept=self.fit_intercept, solver=solver, lower=lower)
+        if solver != "cg":  # scikit-learn's direct solvers ignore tol and max_iter too
+            fit = run()
+        else:
+            # Here tol is a wish. Where rounding denies it, the default accuracy stands in.
+            wish = self.tol is not None and as_number(self.tol, "tol") >= _FINEST_TOL
+            fit = run(tol=self.tol, max_iter=self.max_iter, check=False) if wish else None
+            if not (fit and (fit.solution.converged or fit.solution.iterations == self.max_iter)):
+                fit = run(max_iter=self.max_iter, check=self.max_iter is None)
+        solution = fit.solution
         if not solution.converged:
             warnings.warn(f"The fit did not converge: {solution.reason}.", ConvergenceWarning, 3)
         self._keep(fit.coef, fit.intercept)
         self.n_iter_ = np.full(fit.coef[0].size, max(solution.iterations, 1))
+        as_asked = solution.solver == solver
         self.solver_ = (
-            self.solver if self.solver != "auto" else "sparse_cg" if iterative else "cholesky"
+            self.solver if as_asked else {"cg": "sparse_cg"}.get(solution.solver, solution.solver)
         )
 
 
@@ -77,18 +95,19 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
     n_iter_ : ndarray of shape (k,)
         For a direct solver, the first solve and its refinements.
     solver_ : str
+        What ran: the name asked for, or else "cholesky", "sparse_cg", "qr" or "spectral".
     """
 
-    _stream: tuple[Any, ...] | RidgeAccumulator | None
+    _stream: tuple[object, ...] | RidgeAccumulator | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit X of shape (n, d) to y of shape (n,) or (n, k), forgetting earlier rows."""
         data = self._features(X, reset=True), by_position(y)
         weights = by_position(sample_weight)
         n, d = data[0].shape
         if not isinstance(self.alpha, float) and np.size(self.alpha) not in (1, np.size(y) // n):
             raise ValueError("alpha must be one number, or one for each target.")
-        self._take(ridge(*data, sample_weight=weights, **self._keywords()))
+        self._fit_by(partial(ridge, *data, sample_weight=weights))
         self._stream = deepcopy((*data, weights)) if d < n and n * d <= _KEPT_UP_TO else None
         return self
 
@@ -100,11 +119,13 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
         except ValueError:  # its squares overflow, though the fit's did not
             return None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         state = super().__getstate__()  # a pickle holds no training rows
         return state | {"_stream": self._summarised()} if "_stream" in state else state
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Add rows, X of shape (m, d), and fit all the rows so far exactly."""
         X, stream = self._features(X, reset=not hasattr(self, "_stream")), self._summarised()
         if stream is None:
@@ -113,7 +134,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):
                 "Use partial_fit from the first chunk on."
             )
         stream = copy(stream).update(X, by_position(y), by_position(sample_weight))
-        self._take(stream.fit(**self._keywords()))
+        self._fit_by(stream.fit)
         self._stream = stream
         return self
 
@@ -137,16 +158,16 @@ class RidgeClassifier(_Ridge, Classifier):
 
     def __init__(
         self,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
         max_iter: int | None = None,
         tol: float | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         solver: str = "auto",
         positive: bool = False,
-        random_state: Any = None,
+        random_state: object = None,
     ) -> None:
         super().__init__(
             alpha, fit_intercept=fit_intercept, copy_X=copy_X, max_iter=max_iter, tol=tol,
@@ -154,9 +175,9 @@ class RidgeClassifier(_Ridge, Classifier):
         )  # fmt: skip
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit X of shape (n, d) to labels of shape (n,) or (n, labels)."""
         X = self._features(X, reset=True)
         _, codes, weights = self._encode(y, sample_weight)
-        self._take(ridge(X, codes, sample_weight=weights, **self._keywords()))
+        self._fit_by(partial(ridge, X, codes, sample_weight=weights))
         return self

@@ -1,8 +1,10 @@
 """RidgeCV and RidgeClassifierCV."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -12,9 +14,11 @@ from sklearn.base import (
 )
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
+from quadopt.inputs.arrays import as_real
 from quadopt.inputs.regression import as_data
-from quadopt.inputs.selection import as_grid, as_splits
+from quadopt.inputs.selection import Folds, Split, as_grid, as_splits, kept_splits
 from quadopt.regression.selection.cv import warn_at_end
 from quadopt.regression.selection.held_out import (
     fold_predictions,
@@ -23,9 +27,11 @@ from quadopt.regression.selection.held_out import (
 )
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
 from quadopt.regression.sources import InMemory
-from quadopt.sklearn.base import Classifier, Linear, Regressor, by_position
+from quadopt.sklearn.base import Classifier, ClassWeight, Linear, Regressor, by_position
 from quadopt.sklearn.ridge import Ridge, RidgeClassifier
-from quadopt.types import Array
+from quadopt.types import Array, Matrix, TableLike
+
+Scoring = str | Callable[..., float] | None
 
 
 class _Numbers(RegressorMixin, BaseEstimator):
@@ -38,7 +44,7 @@ class _Numbers(RegressorMixin, BaseEstimator):
 class _Labels(ClassifierMixin, BaseEstimator):
     """As `_Numbers`, for class scores."""
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: Classifier) -> None:
         self.owner, self.classes_ = owner, owner.classes_
 
     def decision_function(self, X: Array) -> Array:
@@ -49,13 +55,26 @@ class _Labels(ClassifierMixin, BaseEstimator):
 
 
 class _RidgeCV(Linear):
-    alphas: Any
-    scoring: Any
-    cv: Any
+    alphas: ArrayLike
+    scoring: Scoring
+    cv: Folds | None
     store_cv_results: bool
+    __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Ask for `groups` whenever the splitter does."""
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(splitter=self.cv, method_mapping=to_split)
 
     def _search(
-        self, X: Any, y: Any, weights: Any, truth: Any, groups: Any, per_target: bool
+        self,
+        X: Matrix,
+        y: ArrayLike | None,
+        weights: ArrayLike | None,
+        truth: Array | None,
+        groups: ArrayLike | None,
+        per_target: bool,
     ) -> None:
         """Choose the penalty. `truth` holds the class labels that y codes, if any."""
         lams = as_grid(self.alphas, "alphas")
@@ -64,24 +83,32 @@ class _RidgeCV(Linear):
         with np.errstate(all="ignore"):
             source = InMemory(as_data(X, y, weights), self.fit_intercept, standardize=False)
         design = source.design
-        truth = design.y if truth is None else truth
+        truth, kept = as_real(y, "y") if truth is None else truth, design.data.table.rows
+        weighted_truth = truth if kept is None else truth[kept]
         per_target = per_target and design.y[0].size > 1
         with source.decomposing():
             if self.cv is None:
-                scores = self._leave_one_out(source, lams, truth, per_target)
+                scores, results = self._leave_one_out(source, lams, weighted_truth, per_target)
+                if self.store_cv_results:
+                    self.cv_results_ = self._for_every_row(results, source, X, lams)
+                if self.scoring is None:  # scikit-learn's mean counts the rows of weight zero too
+                    scores = scores * design.n / X.shape[0]
             elif callable(self.scoring):  # it may look at X or the model, so both must be real
                 scores = self._refitted(X, truth, weights, groups, lams)
             else:
                 splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
-                scores = self._folds(source, lams, truth, as_splits(splitter, X, truth, groups))
+                scores = self._folds(
+                    source, lams, weighted_truth, as_splits(splitter, X, truth, groups)
+                )
             if np.isnan(scores).all():
                 raise ValueError(f"scoring={self.scoring!r} is NaN on these folds. Use others.")
             best = np.nanargmax(scores, axis=0)
             self.alpha_, self.best_score_ = lams[best], np.nanmax(scores, axis=0)
-            self._keep(*source.fit(self.alpha_[None] if per_target else float(self.alpha_))[:2])
+            penalty = source.penalty(self.alpha_[None] if per_target else float(self.alpha_))
+            self._keep(*source.fit(penalty)[:2])
         warn_at_end(lams, best, "alphas")
 
-    def _scores(self, predictions: Array, truth: Array, weights: Any) -> Array:
+    def _scores(self, predictions: Array, truth: Array, weights: Array | None) -> Array:
         """Score predictions of shape (m, L, k) for each penalty."""
         stand_in = _Labels(self) if is_classifier(self) else _Numbers()
         scorer = check_scoring(self, self.scoring) if self.scoring else type(stand_in).score
@@ -96,11 +123,12 @@ class _RidgeCV(Linear):
 
     def _leave_one_out(
         self, source: InMemory, lams: Array, truth: Array, per_target: bool
-    ) -> Array:
+    ) -> tuple[Array, Array]:
+        """Return the scores and, if they were needed, the held-out results, of shape (n, L, k)."""
         design = source.design
         if self.scoring is None and not self.store_cv_results:
             errors, _ = LeaveOneOut(source.decompose(1.0), lams).errors(per_target)
-            return -errors * design.total / design.n
+            return -errors * design.total / design.n, errors
         results = leave_one_out_residuals(source, lams)
         if self.scoring is None:
             results = design.weighted(results.reshape(design.n, -1)).reshape(results.shape) ** 2
@@ -116,11 +144,26 @@ class _RidgeCV(Linear):
                 [self._scores(made, true, design.weights) for made, true in parts]
             )
             scores = scores if per_target else scores[:, 0]
-        if self.store_cv_results:
-            self.cv_results_ = results.transpose(0, 2, 1) if design.y.ndim == 2 else results[..., 0]
-        return scores
+        return scores, results
 
-    def _refitted(self, X: Any, truth: Array, weights: Any, groups: Any, lams: Array) -> Array:
+    def _for_every_row(self, results: Array, source: InMemory, X: Matrix, lams: Array) -> Array:
+        """Return `cv_results_`. A row of weight zero has no error, and is held out of every fit."""
+        if (kept := source.design.data.table.rows) is not None:
+            weighted, results = results, np.zeros((X.shape[0], *results.shape[1:]))
+            for j, lam in enumerate(lams if self.scoring else ()):
+                coef, intercept, *_ = source.fit(source.penalty(lam))
+                results[:, j] = (X @ coef + intercept).reshape(len(results), -1)
+            results[kept] = weighted
+        return results.transpose(0, 2, 1) if source.design.y.ndim == 2 else results[..., 0]
+
+    def _refitted(
+        self,
+        X: Matrix,
+        truth: Array,
+        weights: ArrayLike | None,
+        groups: ArrayLike | None,
+        lams: Array,
+    ) -> Array:
         model = (RidgeClassifier if is_classifier(self) else Ridge)(
             fit_intercept=self.fit_intercept
         )
@@ -128,8 +171,14 @@ class _RidgeCV(Linear):
         keywords = {} if weights is None else {"sample_weight": weights}
         return search.fit(X, truth, groups=groups, **keywords).cv_results_["mean_test_score"]
 
-    def _folds(self, source: InMemory, lams: Array, truth: Array, splits: Any) -> Array:
-        if self.scoring is None and not is_classifier(self):
+    def _folds(self, source: InMemory, lams: Array, truth: Array, splits: list[Split]) -> Array:
+        r_squared = self.scoring is None and not is_classifier(self)
+        if r_squared and any(not isinstance(test, slice) and len(test) < 2 for _, test in splits):
+            raise ValueError(
+                "R2 is undefined on a fold of one row. Use cv=None, or another scoring."
+            )
+        splits = kept_splits(splits, source.design.data)
+        if r_squared:
             return fold_r_squared(source, splits, lams)
         weights = source.design.weights
         scores = [
@@ -163,11 +212,11 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _RidgeCV, Regressor):
 
     def __init__(
         self,
-        alphas: Any = (0.1, 1.0, 10.0),
+        alphas: ArrayLike = (0.1, 1.0, 10.0),
         *,
         fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
+        scoring: Scoring = None,
+        cv: Folds | None = None,
         gcv_mode: str | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
@@ -176,7 +225,13 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _RidgeCV, Regressor):
         self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
         self.alpha_per_target = alpha_per_target
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit X of shape (n, d) to y of shape (n,) or (n, k). `groups` goes to the splitter."""
         X, y, weights = self._features(X, reset=True), by_position(y), by_position(sample_weight)
         self._search(X, y, weights, None, groups, self.alpha_per_target)
@@ -202,18 +257,24 @@ class RidgeClassifierCV(_RidgeCV, Classifier):
 
     def __init__(
         self,
-        alphas: Any = (0.1, 1.0, 10.0),
+        alphas: ArrayLike = (0.1, 1.0, 10.0),
         *,
         fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        class_weight: Any = None,
+        scoring: Scoring = None,
+        cv: Folds | None = None,
+        class_weight: ClassWeight = None,
         store_cv_results: bool = False,
     ) -> None:
         self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
         self.class_weight, self.store_cv_results = class_weight, store_cv_results
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit X of shape (n, d) to labels of shape (n,) or (n, labels)."""
         X = self._features(X, reset=True)
         labels, codes, weights = self._encode(y, sample_weight)

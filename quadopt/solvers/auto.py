@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from quadopt.linalg.operators import MatrixFreeOperator, Operator
+from quadopt.linalg.abilities import Costed, Effort, Factorable
+from quadopt.linalg.operators import Operator
+from quadopt.linalg.sparse.operator import DENSE_UP_TO
+from quadopt.solution import Trace
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
 from quadopt.solvers.protocol import Solver
 from quadopt.solvers.race import Race
+from quadopt.types import Unchecked
 
+CHOLESKY = Cholesky()
 NAMED: dict[str, Solver] = {
-    "cholesky": Cholesky(),
+    "cholesky": CHOLESKY,
     "cg": ConjugateGradient(),
     "gd": GradientDescent(),
 }
@@ -28,10 +33,10 @@ class Attempt(NamedTuple):
     reason: str
     rough: bool = False  # whether it may find A indefinite when A is not
     # Given the residual and objective so far, says at which step to ask again, or 0 to give up.
-    watch: Callable[[list[tuple[float, float]]], int] | None = None
+    watch: Callable[[Trace], int] | None = None
 
 
-def as_solver(solver: Any) -> Solver | None:
+def as_solver(solver: Unchecked) -> Solver | None:
     """Return the solver meant, or None for the automatic choice."""
     if isinstance(solver, str):
         if solver != "auto" and solver not in NAMED:
@@ -47,9 +52,11 @@ def as_solver(solver: Any) -> Solver | None:
     return solver
 
 
-def is_ours(solver: Any) -> bool:
-    """Say whether a solver is one of the library's own."""
-    return type(solver) in map(type, NAMED.values())
+def quick_choice(solver: Solver | None, A: Operator) -> str | None:
+    """Return the reason that `attempts` would give for plain Cholesky on a small A, if any."""
+    if solver is not None:
+        return ASKED if solver == CHOLESKY else None
+    return DENSE if A.dense else CHEAP if A.shape[0] <= DENSE_UP_TO else None
 
 
 def attempts(
@@ -57,30 +64,30 @@ def attempts(
 ) -> Iterator[Attempt]:
     """Yield the methods to try until one succeeds."""
     if isinstance(solver, Cholesky):
-        yield from _direct(solver.precision, A, columns, ASKED)
+        yield from _direct(solver, A, columns, ASKED)
     elif solver is not None:
         yield Attempt(solver, ASKED)
     elif A.dense:
-        yield from _direct("auto", A, columns, DENSE)
-    elif isinstance(A, MatrixFreeOperator):
+        yield from _direct(CHOLESKY, A, columns, DENSE)
+    elif not isinstance(A, Costed):
         yield Attempt(NAMED["cg"], "A is matrix-free, so only its products can be used")
-    elif A.exact_factor:
-        yield Attempt(Cholesky("double"), "A's factor is already known")
+    elif False in A.factors:
+        yield Attempt(CHOLESKY, "A's factor is already known")
+    elif (race := Race(A, columns, tol)).factor_is_cheap():
+        yield from _direct(CHOLESKY, A, columns, CHEAP)
     else:
-        race = Race(A, columns, tol)
-        if race.factor_is_cheap():
-            yield from _direct("auto", A, columns, CHEAP)
-            return
         cg = ConjugateGradient(A.preconditioner())
         yield Attempt(cg, "CG's progress made it cheaper than a factor", watch=race.watch)
-        if A.factor_cost(2) < inf:
-            yield from _direct("auto", A, columns, "CG's progress made a factor the cheaper way")
+        if A.factor_cost(Effort.ORDERING) < inf:
+            yield from _direct(CHOLESKY, A, columns, "CG's progress made a factor the cheaper way")
 
 
-def _direct(precision: str, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
-    pays = precision == "auto" and not A.exact_factor and A.single_pays(columns)
-    if pays or (A.dense and precision == "mixed"):
-        yield Attempt(Cholesky("mixed"), f"{reason}; float32 factor, refined", rough=True)
-        A.cache.pop("rough", None)
+def _direct(solver: Cholesky, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
+    pays = False not in A.factors and isinstance(A, Factorable) and A.single_pays(columns)
+    if {"auto": pays, "mixed": A.dense, "double": False}[solver.precision]:
+        yield Attempt(
+            solver.having(precision="mixed"), f"{reason}; float32 factor, refined", rough=True
+        )
+        A.factors.pop(True, None)
         reason += "; float32 was not accurate enough, so the factor is float64"
-    yield Attempt(Cholesky("double"), reason)
+    yield Attempt(solver.having(precision="double"), reason)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.sparse.pattern import COMPILED_FROM
 from quadopt.linalg.vectors import quotient
 from quadopt.linalg.workspace import Preconditioner, Workspace
-from quadopt.solvers.preconditioners import build_preconditioner, check_preconditioner
+from quadopt.solvers.preconditioners import Choice, check_preconditioner
+from quadopt.solvers.protocol import Preconditioned, Step
 from quadopt.types import Array, PerColumn
 
 
 @dataclass(frozen=True)
-class ConjugateGradient:
+class ConjugateGradient(Preconditioned):
     """Conjugate gradient: about √κ products with A, and no factor.
 
     Parameters
@@ -28,29 +29,29 @@ class ConjugateGradient:
         smoothed aggregation, for sparse A.
     """
 
-    preconditioner: Any = "jacobi"
+    preconditioner: Choice = "jacobi"
     name: ClassVar[str] = "cg"
 
     def __post_init__(self) -> None:
         check_preconditioner(self.preconditioner)
 
-    def prepare(self, A: Operator) -> Preconditioner:
-        return build_preconditioner(self.preconditioner, A)
+    def max_steps(self, order: int) -> int:
+        """Exact arithmetic would need `order` steps, and rounding delays the end."""
+        return 1000 + 20 * order
 
-    def steps(self, A: Operator, prepared: Preconditioner, b: Array) -> Iterator[Workspace]:
+    def steps(self, A: Operator, prepared: Preconditioner, b: Array) -> Iterator[Step]:
         return conjugate_gradient(A, prepared, b)
 
 
-def conjugate_gradient(A: Operator, M: Preconditioner, b: Array) -> Iterator[Workspace]:
-    """Yield the workspace after each step. Each column of b has its own recurrence."""
+def conjugate_gradient(A: Operator, M: Preconditioner, b: Array) -> Iterator[Step]:
+    """Yield each step. Each column of b has its own recurrence."""
     space = workspace(A, M, b)
     while True:
         rz = space.rz
         step = quotient(rz, positive_curvature(space))
         space.advance(step)
-        space.gain = 0.5 * step * rz
-        yield space
-        space.turn(quotient(space.rz, rz))
+        yield Step(space.w, space.r, space.rr, 0.5 * step * rz)
+        space.redirect(quotient(space.rz, rz))
 
 
 def workspace(A: Operator, M: Preconditioner, b: Array) -> Workspace:
@@ -75,5 +76,5 @@ def positive_curvature(space: Workspace) -> PerColumn:
     # A column that has all but underflowed has finished, and must stand still.
     moving = (space.rr > 1e-200) & (space.rz > 1e-290)
     if np.any(moving & (curvature <= 0)):
-        raise not_positive_definite("the solver met a direction p with pᵀAp ≤ 0")
+        raise not_positive_definite("the solver met a direction p with p @ A @ p <= 0")
     return curvature * moving

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.operators import Operator
+from quadopt.linalg.operators import Operator, factor_of
 from quadopt.solvers.cg import conjugate_gradient
+from quadopt.solvers.protocol import Configured, Step
 from quadopt.types import Array
 
 PRECISIONS = ("auto", "mixed", "double")
+# Plain refinement saves a product with A. Above this contraction, CG makes more of a factor.
+PLAIN_REFINEMENT = 0.05
 
 
 @dataclass(frozen=True)
-class Cholesky:
+class Cholesky(Configured):
     """The direct solver. It alone proves that A is positive definite.
 
     Parameters
@@ -31,10 +34,9 @@ class Cholesky:
             raise ValueError(f"precision must be one of {PRECISIONS}, but is {self.precision!r}.")
 
     def prepare(self, A: Operator) -> Factor:
-        return A.factor(single=self.precision == "mixed")
+        return factor_of(A, single=self.precision == "mixed")
 
-    def steps(self, A: Operator, prepared: Factor, b: Array) -> Iterable[Any]:
-        # Plain refinement saves a product with A, but only CG makes the most of a rough factor.
-        if prepared.contraction < 0.05:
-            return [prepared.correction(b)]
+    def steps(self, A: Operator, prepared: Factor, b: Array) -> Iterable[Array | Step]:
+        if prepared.contraction < PLAIN_REFINEMENT:
+            return [prepared.solve(b)]
         return conjugate_gradient(A, prepared.solve, b)

@@ -1,57 +1,113 @@
-"""A whole solve: each method in turn, and the result."""
+"""A whole solve: each method in turn, and the result in words."""
 
+from math import floor, isfinite, log10
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from quadopt.display import progress_bar
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
-from quadopt.inputs.controls import DEFAULTS, Controls
-from quadopt.linalg.sparse.operator import DENSE_UP_TO
-from quadopt.linalg.system import System
+from quadopt.inputs.controls import Controls
+from quadopt.linalg.operators import MatrixFreeOperator, factor_of
+from quadopt.linalg.quadratic import Point, Quadratic
+from quadopt.linalg.vectors import probe
 from quadopt.solution import Solution
-from quadopt.solvers.auto import ASKED, CHEAP, DENSE, as_solver, attempts
-from quadopt.solvers.descent import Descent
-from quadopt.solvers.polish import polish
-from quadopt.solvers.stopping import direct_limit
+from quadopt.solvers.auto import ASKED, Attempt, attempts, quick_choice
+from quadopt.solvers.protocol import Diverged, Preconditioned, Solver
+from quadopt.solvers.refinement import Refinement
+from quadopt.solvers.verdict import DIRECT_FLOOR, Standard, Status, certify
+from quadopt.types import Array
 
 
-def minimise(system: System, solver: Any, controls: Controls) -> Solution:
-    """Solve a system. A failure is returned unconverged; see `checked`."""
-    start = perf_counter()
-    A = system.A
-    direct = solver == "cholesky" or (solver == "auto" and (A.dense or A.shape[0] <= DENSE_UP_TO))
-    if direct and A.small and controls is DEFAULTS:  # the loop's first step, without its cost
-        factor = A.factor()
-        w = factor.solve(system.b)
-        r = system.residual(w)
-        residual, objective = last = system.reported(w, r)
-        if residual < 1e-3 and system.estimated_error(w, r, factor) <= direct_limit(system, factor):
-            reason = ASKED if solver != "auto" else DENSE if A.dense else CHEAP
-            return Solution(
-                system.answer(w), objective, residual, True, "cholesky",
+class Outcome(NamedTuple):
+    """A solution, with what other layers need to carry on from it. See `Refinement`."""
+
+    solution: Solution
+    status: Status
+    point: Point
+    remainder: Array | None = None
+
+
+def minimise(
+    quadratic: Quadratic, solver: Solver | None, controls: Controls, proposal: Array | None = None
+) -> Outcome:
+    """Run a solver, or the automatic choice. A failure is returned unconverged; see `checked`.
+
+    `proposal` is an answer found some other way. It counts as the first step.
+    """
+    start, A = perf_counter(), quadratic.A
+    if A.small and controls.plain and proposal is None and (reason := quick_choice(solver, A)):
+        # The loop's first step, without its bookkeeping.
+        factor = factor_of(A)
+        point = quadratic.point(factor.solve(quadratic.b))
+        residual, objective = last = quadratic.reported(point)
+        standard = Standard(None, DIRECT_FLOOR, factor)
+        if residual < 1 and certify(quadratic, point, standard).status is Status.CERTIFIED:
+            solution = Solution(
+                quadratic.answer(point), objective, residual, True, "cholesky",
                 reason, perf_counter() - start, [(1.0, 0.0), last],
             )  # fmt: skip
+            return Outcome(solution, Status.CERTIFIED, point)
     with np.errstate(all="ignore"), progress_bar(controls.progress, "step") as bar:
-        descent = Descent(system, controls, bar)
-        for attempt in attempts(as_solver(solver), A, system.b[0].size, controls.tol):
+        loop = Refinement(quadratic, controls, bar, proposal)
+        for attempt in attempts(solver, A, quadratic.b[0].size, controls.tol):
             try:
                 prepared = attempt.solver.prepare(A)
-                failure = descent.attempt(attempt, prepared) or polish(descent, attempt, prepared)
+                status = loop.follow(attempt, prepared).status
+                failure = _explained(status, loop, attempt, prepared)
+            except Diverged as error:
+                status, failure = Status.DIVERGED, f"; {error}"
             except NotPositiveDefiniteError:
                 if not attempt.rough:
                     raise
                 continue
-            if failure is None or not (controls.max_iter is None or descent.has_budget(attempt)):
+            spent = status is Status.OUT_OF_STEPS and controls.max_iter is not None
+            if spent or settled(status, controls):
                 break
-        residual, objective = system.reported(descent.w, descent.r)
-        answer = system.answer(descent.w)
-    reason = attempt.reason if failure is None else f"{attempt.reason}; {failure}"
-    return Solution(
-        answer, objective, residual, failure is None, attempt.solver.name, reason,
-        perf_counter() - start, descent.trace,
-    )  # fmt: skip
+        residual, objective = quadratic.reported(loop.point)
+        solution = Solution(
+            quadratic.answer(loop.point), objective, residual, status is Status.CERTIFIED,
+            attempt.solver.name, attempt.reason + failure, perf_counter() - start, loop.trace,
+        )  # fmt: skip
+    return Outcome(solution, status, loop.point, loop.remainder)
+
+
+def settled(status: Status, controls: Controls) -> bool:
+    """Say whether an answer is all that was asked for."""
+    return status is Status.CERTIFIED or (status is Status.DOUBTFUL and controls.precise is False)
+
+
+def _explained(status: Status, loop: Refinement, attempt: Attempt, prepared: object) -> str:
+    """Return the clause that a failure adds to the reason. It names only causes that it checks."""
+    if status in (Status.CERTIFIED, Status.OVERTAKEN):
+        return "; the check of its error refined the last digits" * loop.helped
+    if status is Status.OVERFLOWED:
+        return "; it diverged to values that are not finite"
+    A, tol, solver = loop.quadratic.A, loop.controls.tol, attempt.solver
+    stop, remedy = "rounding stopped all progress", "The error could not be shown to be small"
+    if status is Status.OUT_OF_STEPS:
+        stop = f"it reached max_iter={loop.budget(attempt)}"
+        remedy = 'Raise max_iter, loosen tol, use a better preconditioner or use solver="cholesky"'
+    elif tol is not None:
+        remedy = unattainable(loop.quadratic.reported(loop.point)[0], tol)
+    if isinstance(solver, Preconditioned) and not solver.is_symmetric(prepared, A.shape[0]):
+        remedy = "The preconditioner is not symmetric, as it must be"
+    elif isinstance(A, MatrixFreeOperator) and status is not Status.OUT_OF_STEPS:
+        v = probe(A.shape[0])
+        if np.array_equal(A @ v, A @ (v + 1e-14 * v)) or np.all(A @ v == np.float32(A @ v)):
+            remedy = (
+                "A's products have only float32's digits: compute them in float64, or raise tol"
+            )
+    return f"; {stop}. {remedy}"
+
+
+def unattainable(residual: float, tol: float) -> str:
+    """Name a tol that was reached, rounded up so that it differs from the one that was not."""
+    if isfinite(residual) and residual > 0:
+        unit = 10.0 ** floor(log10(residual))
+        residual = (floor(residual / unit + 1e-9) + 1) * unit
+    return f"A tol of {residual:.0e} is attainable, not {tol:g}"
 
 
 def checked(solution: Solution, controls: Controls) -> Solution:

@@ -1,24 +1,25 @@
 """Preconditioners for the iterative solvers."""
 
 from collections.abc import Callable
-from dataclasses import is_dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
-from quadopt.errors import not_positive_definite
+from quadopt.errors import not_positive_definite, optional
 from quadopt.inputs.arrays import as_real
 from quadopt.linalg.factor import root_diagonal
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.vectors import dots
 from quadopt.linalg.workspace import Preconditioner
-from quadopt.types import Array
+from quadopt.types import Array, MatrixLike, Unchecked
 
+Choice: TypeAlias = str | MatrixLike | Callable[[Array], Array] | None
 NAMES = ("jacobi", "amg", "none")
 
 
-def check_preconditioner(choice: Any) -> None:
+def check_preconditioner(choice: Unchecked) -> None:
     """Refuse a setting that names no preconditioner."""
     if isinstance(choice, str):
         if choice not in NAMES:
@@ -30,25 +31,24 @@ def check_preconditioner(choice: Any) -> None:
         )
 
 
-def build_preconditioner(choice: Any, A: Operator) -> Preconditioner:
+def build_preconditioner(choice: Choice, A: Operator) -> Preconditioner:
     """Turn a setting into something that a workspace can apply."""
     diagonal = A.diagonal()
     if diagonal is not None:
         root_diagonal(diagonal)
-    if isinstance(choice, str) and choice == "amg":
-        if "amg" not in A.cache:
-            A.cache["amg"] = _multigrid(A)
-        choice = A.cache["amg"]
-    if not is_callers(choice):
+    multigrid = isinstance(choice, str) and choice == "amg"
+    if not (multigrid or is_callers(choice)):
         return 1 / diagonal if choice == "jacobi" and diagonal is not None else None
-    apply = _checked(choice, A.shape[0])
+    if multigrid and "amg" not in A.cache:
+        A.cache["amg"] = _multigrid(A)
+    apply = _checked(A.cache["amg"] if multigrid else choice, A.shape[0])
 
     def positive(r: Array) -> Array:
         if r.ndim == 2:
             return np.column_stack([positive(column) for column in r.T])
         z = apply(r)
         if not (np.isfinite(z).all() and dots(r, z) >= 0) and np.isfinite(r).all():
-            if choice is A.cache.get("amg"):
+            if multigrid:
                 raise not_positive_definite("its multigrid cycle is not positive")
             raise ValueError("preconditioner must be positive definite and give finite values.")
         return z
@@ -56,26 +56,24 @@ def build_preconditioner(choice: Any, A: Operator) -> Preconditioner:
     return positive
 
 
-def is_callers(choice: Any) -> bool:
+def is_callers(choice: Choice) -> bool:
     """Say whether a setting is the caller's own operator, made for the problem as posed."""
     return not (choice is None or isinstance(choice, str))
 
 
-def restricted(solver: Any, free: Array, order: int) -> Any:
-    """Return the solver for some of the unknowns, with the caller's preconditioner cut to fit."""
-    if not (is_dataclass(solver) and is_callers(getattr(solver, "preconditioner", None))):
-        return solver
-    apply = _checked(solver.preconditioner, order)  # type: ignore[union-attr]
+def cut_to(choice: Choice, free: Array, order: int) -> Callable[[Array], Array]:
+    """Return the caller's preconditioner for some of the unknowns."""
+    apply = _checked(choice, order)
 
     def part(r: Array) -> Array:
         padded = np.zeros(order)
         padded[free] = r
         return apply(padded)[free]
 
-    return replace(solver, preconditioner=part)  # type: ignore[type-var]
+    return part
 
 
-def _checked(choice: Any, order: int) -> Callable[[Array], Array]:
+def _checked(choice: Unchecked, order: int) -> Callable[[Array], Array]:
     if getattr(choice, "shape", (order, order)) != (order, order):
         raise ValueError(f"preconditioner must have A's shape, {order, order}, not {choice.shape}.")
 
@@ -88,11 +86,10 @@ def _checked(choice: Any, order: int) -> Callable[[Array], Array]:
     return apply
 
 
-def _multigrid(A: Operator) -> Any:
+def _multigrid(A: Operator) -> LinearOperator:
     if not isinstance(A, SparseOperator):
         raise ValueError('preconditioner="amg" needs A to be a sparse matrix. Use "jacobi".')
-    import pyamg  # slow to import
-
+    pyamg = optional("pyamg", "amg")
     # Local weights need no spectral radius, for which PyAMG would draw on the global random state.
     smooth = "jacobi", {"omega": 4 / 3, "weighting": "local"}
     matrix = A.matrix.copy()

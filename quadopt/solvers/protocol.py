@@ -1,10 +1,46 @@
 """What a solver is."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol, runtime_checkable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from quadopt.linalg.operators import Operator
-from quadopt.types import Array
+from quadopt.linalg.vectors import dots, norms, probe
+from quadopt.linalg.workspace import Preconditioner
+from quadopt.solvers.preconditioners import Choice, build_preconditioner, cut_to, is_callers
+from quadopt.types import Array, PerColumn
+
+MAX_STEPS = 100_000  # for a solver that does not say
+_ASYMMETRY = 1e-4  # in uᵀMv, against ‖Mv‖, that no rounding explains
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """An iterate that comes with its running residual, which saves the loop a product with A.
+
+    ``numpy.asarray(step)`` is `w`. The solver may overwrite the arrays in its next step.
+
+    Attributes
+    ----------
+    w, r : ndarray of shape (d,) or (d, k)
+        The iterate, and b − Aw.
+    rr : float or ndarray of shape (k,)
+        rᵀr.
+    gain : float or ndarray of shape (k,)
+        How far this step lowered the objective.
+    """
+
+    w: Array
+    r: Array
+    rr: PerColumn
+    gain: PerColumn
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.w, dtype)
 
 
 @runtime_checkable
@@ -13,6 +49,7 @@ class Solver(Protocol):
 
     The library owns the loop: it applies warm starts, counts steps, keeps the history, judges
     each answer and calls `steps` again on the residual if that is not yet good enough.
+    A solver may also have ``max_steps(d)``, which gives the default for `max_iter`.
 
     Attributes
     ----------
@@ -23,16 +60,16 @@ class Solver(Protocol):
     @property
     def name(self) -> str: ...
 
-    def prepare(self, A: Operator) -> Any:
+    def prepare(self, A: Operator) -> object:
         """Do the work that depends on A alone, and return it for `steps`.
 
         Parameters
         ----------
         A : Operator of shape (d, d)
-            Offers ``A @ x``, ``A.diagonal()`` and ``numpy.asarray(A)``.
+            Offers ``A @ x``, ``A.diagonal()``, ``A.tosparse()`` and ``numpy.asarray(A)``.
         """
 
-    def steps(self, A: Operator, prepared: Any, b: Array) -> Iterable[Any]:
+    def steps(self, A: Operator, prepared: Any, b: Array) -> Iterable[Array | Step]:
         """Yield ever better approximations to A⁻¹b, starting from zero.
 
         A direct method yields once. An iterative one yields without end, and is stopped.
@@ -47,9 +84,53 @@ class Solver(Protocol):
 
         Yields
         ------
-        ndarray of b's shape
+        ndarray of b's shape, or Step
         """
 
 
 class Diverged(Exception):
     """Raised by `steps` when going on would make things worse."""
+
+
+class Configured:
+    """A solver whose settings are frozen."""
+
+    def having(self, **settings: object) -> Self:
+        """Return a copy with other settings. A subclass keeps its class, whatever its __init__."""
+        other = copy(self)
+        vars(other).update(settings)
+        return other
+
+
+class Preconditioned(Configured):
+    """What the iterative solvers share."""
+
+    preconditioner: Choice
+
+    def prepare(self, A: Operator) -> Preconditioner:
+        return build_preconditioner(self.preconditioner, A)
+
+    def is_symmetric(self, prepared: object, order: int) -> bool:
+        """Say whether the caller's own preconditioner, if there is one, is symmetric."""
+        if not (is_callers(self.preconditioner) and callable(prepared)):
+            return True
+        u, v = probe(order), probe(order)[::-1].copy()
+        Mu, Mv = prepared(u), prepared(v)
+        return bool(abs(dots(u, Mv) - dots(v, Mu)) <= _ASYMMETRY * (norms(Mu) + norms(Mv)))
+
+
+def default_budget(solver: Solver, order: int) -> int:
+    """Return the most steps that a solver takes unless the caller says otherwise."""
+    return solver.max_steps(order) if hasattr(solver, "max_steps") else MAX_STEPS
+
+
+def has_callers_preconditioner(solver: object) -> bool:
+    """Say whether a solver is tied to the problem as the caller posed it."""
+    return isinstance(solver, Preconditioned) and is_callers(solver.preconditioner)
+
+
+def restricted(solver: Solver | None, free: Array, order: int) -> Solver | None:
+    """Return the solver for some of the unknowns, with the caller's preconditioner cut to fit."""
+    if isinstance(solver, Preconditioned) and is_callers(solver.preconditioner):
+        return solver.having(preconditioner=cut_to(solver.preconditioner, free, order))
+    return solver

@@ -1,17 +1,18 @@
 """Compiled loops. Import these modules only where needed: Numba is slow to load."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numba
 import numpy as np
 
+Function = TypeVar("Function", bound=Callable[..., object])
 U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL. Sums may be reordered, but NaN stays NaN."""
-    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, not even the user's cache

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from quadopt.linalg.kernels import U, kernel
 from quadopt.types import Array
 
-CURVATURE, ADVANCE, TURN = range(3)
+CURVATURE, ADVANCE, REDIRECT = range(3)
 LINE = 16  # each part's flags and sums fill cache lines of their own
 _IDLE_SPINS = 3_000_000  # about a millisecond
 
@@ -39,7 +39,9 @@ def _raise_to(_: Any, flags: Any, index: Any, value: Any) -> Any:
 
 
 @kernel
-def _operate(part: int, operation: int, scalar: float, sums: Array, operands: Any) -> None:
+def _operate(
+    part: int, operation: int, scalar: float, sums: Array, operands: tuple[Array, ...]
+) -> None:
     cuts, indptr, indices, data, inverse, w, r, p, q = operands
     low, high, one = U(cuts[part]), U(cuts[part + 1]), U(1)
     first = second = 0.0
@@ -71,7 +73,7 @@ def _operate(part: int, operation: int, scalar: float, sums: Array, operands: An
 
 @kernel
 def lead(
-    operation: int, scalar: float, flags: Array, sums: Array, operands: Any
+    operation: int, scalar: float, flags: Array, sums: Array, operands: tuple[Array, ...]
 ) -> tuple[float, float]:
     """Run one operation on every part, and return its two sums.
 
@@ -94,7 +96,7 @@ def lead(
 
 
 @kernel
-def assist(part: int, flags: Array, sums: Array, operands: Any) -> None:
+def assist(part: int, flags: Array, sums: Array, operands: tuple[Array, ...]) -> None:
     """Do one part of each operation, until none has come for a while."""
     line, seen, idle = LINE * (part + 1), 0, 0
     while idle < _IDLE_SPINS:

@@ -3,15 +3,13 @@
 The routines are linked by name, so that kernels which call them can be cached.
 """
 
-from typing import Any
-
 import llvmlite.binding
 from numba import types
 
 from quadopt.linalg.blas import address
 
 
-def _routine(name: str, arguments: int) -> Any:
+def _routine(name: str, arguments: int) -> types.ExternalFunction:
     llvmlite.binding.add_symbol(f"quadopt_{name}", address(name))
     return types.ExternalFunction(f"quadopt_{name}", types.void(*[types.intp] * arguments))
 

@@ -29,13 +29,15 @@ def factor_fronts(
 ) -> int:
     """Factor the chosen fronts, and return the column of a bad pivot, or -1.
 
-    The last three arrays hold what Fortran takes by address: four int32, (1, −1, 0) and "LRTN".
+    The last three arrays hold what Fortran takes by address:
+    four integers, (1, −1, 0) and "LRTN".
     """
     lower = np.intp(letters.ctypes.data)
     right, transposed, plain = lower + 1, lower + 2, lower + 3
     one, sizes = np.intp(constants.ctypes.data), np.intp(integers.ctypes.data)
     minus_one, zero = one + 8, one + 16
-    height_at, width_at, below_at, info_at = sizes, sizes + 4, sizes + 8, sizes + 12
+    step = integers.itemsize
+    height_at, width_at, below_at, info_at = sizes, sizes + step, sizes + 2 * step, sizes + 3 * step
 
     def subtract(out: Array, to: int, source: int, factor: float, count: int) -> None:
         for i in range(U(count)):

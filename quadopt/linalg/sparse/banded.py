@@ -1,17 +1,15 @@
 """LAPACK's band factor: for small or narrow matrices, where it needs no compiler."""
 
-from math import sqrt
-from typing import Any
-
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
-from quadopt.types import EPS, Array
+from quadopt.linalg.factor import Factor, bad_pivot, eigenvalue_noise, root_diagonal
+from quadopt.types import Array, Index
 
 
-def bandwidth(matrix: Any) -> int:
+def bandwidth(matrix: sparse.csr_array) -> int:
     """Return the number of sub-diagonals of a sorted CSR matrix with no empty row."""
     return int((np.arange(matrix.shape[0]) - matrix.indices.take(matrix.indptr[:-1])).max())
 
@@ -19,9 +17,9 @@ def bandwidth(matrix: Any) -> int:
 class Band:
     """An ordering with a narrow band, and where each stored entry goes in LAPACK's layout."""
 
-    def __init__(self, matrix: Any, reorder: bool) -> None:
+    def __init__(self, matrix: sparse.csr_array, reorder: bool) -> None:
         n = matrix.shape[0]
-        self.order: Any = slice(None)
+        self.order: Index = slice(None)
         self.width = bandwidth(matrix)
         rows, columns = np.repeat(np.arange(n), np.diff(matrix.indptr)), matrix.indices
         if reorder and self.width > 40:  # a narrower band factors faster than it reorders
@@ -46,7 +44,7 @@ class BandFactor(Factor):
         self.lower, failed = lapack.dpbtrf(packed.T, lower=1, overwrite_ab=1)
         if failed:
             raise bad_pivot(np.arange(n)[self.order][failed - 1])
-        self._check_rank(4 * EPS * sqrt(terms))
+        self.least_eigenvalue = self.least_eigenvalue_above(eigenvalue_noise(terms))
 
     def solve(self, b: Array) -> Array:
         out = np.empty(b.shape)

@@ -1,18 +1,16 @@
 """The numeric supernodal factor."""
 
-from math import sqrt
-from typing import Any
-
 import numpy as np
 
 from quadopt.linalg import memory
-from quadopt.linalg.factor import Factor, bad_pivot, root_diagonal
+from quadopt.linalg.blas import integer
+from quadopt.linalg.factor import Factor, bad_pivot, eigenvalue_noise, root_diagonal
 from quadopt.linalg.kernels.multifrontal import factor_fronts
 from quadopt.linalg.operators import USE_CG
 from quadopt.linalg.sparse.analysis import Analysis
 from quadopt.linalg.sparse.substitution import substitute
 from quadopt.linalg.threads import each, serial_blas
-from quadopt.types import EPS, Array
+from quadopt.types import Array
 
 _CONSTANTS, _LETTERS = np.array([1.0, -1.0, 0.0]), np.array(list(b"LRTN"), np.uint8)
 
@@ -26,10 +24,10 @@ class SupernodalFactor(Factor):
         memory.require(8 * (a.entries + a.update_entries), "The sparse Cholesky factor", USE_CG)
         self.L, updates = np.empty(a.entries), np.empty(a.update_entries)
 
-        def work(chosen: Array) -> Any:
+        def work(chosen: Array) -> int:
             return factor_fronts(
                 chosen, a.fronts, a.order, a.indptr, a.slots, a.in_parent, data, diagonal,
-                self.L, updates, np.zeros(4, np.int32), _CONSTANTS, _LETTERS,
+                self.L, updates, np.zeros(4, integer()), _CONSTANTS, _LETTERS,
             )  # fmt: skip
 
         with serial_blas():
@@ -42,7 +40,7 @@ class SupernodalFactor(Factor):
                 failed = work(a.top[s : s + 1])
         if failed >= 0:
             raise bad_pivot(int(a.order[failed]))
-        self._check_rank(4 * EPS * sqrt(terms))
+        self.least_eigenvalue = self.least_eigenvalue_above(eigenvalue_noise(terms))
 
     def solve(self, b: Array) -> Array:
         return substitute(self.analysis, self.L, b)

@@ -1,29 +1,35 @@
 """A sparse symmetric matrix as an operator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.inputs.sparse import with_values
+from quadopt.linalg.abilities import Costed, Effort, Factorable
+from quadopt.linalg.compensated import precise_residual
 from quadopt.linalg.dense import DenseFactor
 from quadopt.linalg.factor import Factor, root_diagonal
-from quadopt.linalg.operators import Operator
+from quadopt.linalg.operators import HeldOperator, Operator
 from quadopt.linalg.sparse.pattern import COMPILED_FROM, Pattern
 from quadopt.linalg.threads import workers
-from quadopt.types import Array
+from quadopt.types import Array, Unchecked
 
 DENSE_UP_TO = 100  # the order below which a dense factor is quicker than any analysis
 
 
-class SparseOperator(Operator):
+class SparseOperator(HeldOperator, Factorable, Costed):
     """A symmetric matrix in canonical CSR with 32-bit indices."""
 
-    def __init__(self, matrix: Any) -> None:
+    matrix: sparse.csr_array
+
+    def __init__(self, matrix: sparse.csr_array, known: list[Pattern] | None = None) -> None:
         super().__init__(matrix.shape[0])
         self.matrix = matrix
         self.small = self.shape[0] < COMPILED_FROM
         self.terms = int((matrix.indptr[1:] - matrix.indptr[:-1]).max())
-        self.known: list[Pattern] = []  # the last pattern seen, shared with related problems
+        # The last pattern seen, shared with related problems.
+        self.known = [] if known is None else known
 
     def __matmul__(self, x: Array) -> Array:
         return self.matrix @ x
@@ -34,10 +40,13 @@ class SparseOperator(Operator):
     def toarray(self) -> Array:
         return self.matrix.toarray()
 
+    def tosparse(self) -> sparse.csr_array:
+        return self.matrix.copy()
+
     def magnitudes(self, u: Array) -> Array:
         return with_values(self.matrix, np.abs(self.matrix.data)) @ u
 
-    def with_same_pattern(self, A: Any) -> Self | None:
+    def with_same_pattern(self, A: Unchecked) -> Self | None:
         """Wrap A at a glance if it is plainly symmetric, finite and of the known pattern."""
         if not (
             self.known and getattr(A, "format", "") in ("csr", "csc") and A.shape == self.shape
@@ -57,7 +66,7 @@ class SparseOperator(Operator):
             np.ascontiguousarray(A.indptr),
             np.ascontiguousarray(A.indices),
         )
-        return type(self)(matrix)
+        return type(self)(matrix, self.known)
 
     def pattern(self) -> Pattern:
         """Return the matrix's pattern, reusing the last one's analysis if it is the same."""
@@ -69,42 +78,37 @@ class SparseOperator(Operator):
         self.known[:] = [pattern]
         return pattern
 
-    def extended_residual(self, b: Array, w: Array) -> Array:
-        return (b - self.matrix @ w.astype(np.longdouble)).astype(np.float64)
+    def precise_residual(self, b: Array, w: Array) -> Array:
+        return precise_residual(self.matrix, b, w)
 
-    def restricted(self, free: Array) -> Operator:
-        return SparseOperator(self.matrix[free][:, free])
-
-    def plus_diagonal(self, extra: Array) -> Operator:
-        matrix = with_values(self.matrix, self.matrix.data.copy())
-        matrix.setdiag(self.diagonal() + extra)  # which is stored, so the pattern stays
-        other = SparseOperator(matrix)
-        other.follow(self)
+    def derived(self, free: Array, extra: Array | None = None) -> Operator:
+        if len(free) < self.shape[0]:
+            other = SparseOperator(self.matrix[free][:, free])
+        else:
+            other = SparseOperator(with_values(self.matrix, self.matrix.data.copy()), self.known)
+        if extra is not None:
+            other.matrix.setdiag(other.diagonal() + extra)  # which is stored, so the pattern stays
         return other
 
     def step_cost(self, columns: int) -> float:
         return (self.matrix.nnz + 5.0 * self.shape[0]) * columns
 
-    def factor_cost(self, effort: int) -> float:
+    def factor_cost(self, effort: Effort) -> float:
         return 0.0 if self.shape[0] <= DENSE_UP_TO else self.pattern().factor_cost(effort)
 
     def diameter(self) -> int:
         return self.pattern().levels[1]
 
-    def _factorise(self, single: bool) -> Factor:
+    def factorise(self, single: bool) -> Factor:
         if self.shape[0] <= DENSE_UP_TO:
             return DenseFactor(self.toarray().T, overwrite=True)
         return self.pattern().factor(self.matrix.data, self.diagonal(), self.terms)
-
-    def follow(self, old: Operator) -> None:
-        if isinstance(old, SparseOperator):
-            self.known = old.known
 
     def fresh(self) -> Self:
         return type(self)(self.matrix)
 
 
-def balanced_cuts(matrix: Any, least: int) -> Array:
+def balanced_cuts(matrix: sparse.csr_array, least: int) -> Array:
     """Return row boundaries that give each thread an equal share of at least `least` entries."""
     count = min(matrix.nnz // least, workers()) if matrix.nnz >= 2 * least else 1
     cuts = np.searchsorted(matrix.indptr, (matrix.nnz * np.arange(count + 1) // count).astype("i4"))

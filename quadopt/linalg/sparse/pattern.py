@@ -4,18 +4,23 @@ Costs are counted in the operations of a sparse product, so that choices repeat.
 imported inside methods load Numba, which small problems never need.
 """
 
-import sys
 from functools import cached_property
+from importlib.util import find_spec
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.linalg import memory
+from quadopt.linalg.abilities import Effort
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.sparse.banded import Band, BandFactor, bandwidth
 from quadopt.types import Array
+
+if TYPE_CHECKING:
+    from quadopt.linalg.sparse.analysis import Analysis
+    from quadopt.linalg.sparse.ordering import Ordering
 
 COMPILED_FROM = 2001  # the order from which kernels repay their loading
 _BLAS = 1 / 25  # the cost of one operation in a dense block
@@ -26,7 +31,7 @@ _ENTRY = 30  # storing an entry of L and solving with it
 class Pattern:
     """The structure of a symmetric CSR matrix with a full diagonal, analysed on demand."""
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: sparse.csr_array) -> None:
         # Copies, so that no later change to the caller's arrays can mislead a kernel.
         self.indptr, self.indices = (a.astype(np.uint32) for a in (matrix.indptr, matrix.indices))
         n, self.entries = matrix.shape[0], int(matrix.indptr[-1])
@@ -34,7 +39,7 @@ class Pattern:
         if n < COMPILED_FROM or n * bandwidth(matrix) <= self.entries:
             self.band = Band(matrix, reorder=n < COMPILED_FROM)
 
-    def matches(self, matrix: Any) -> bool:
+    def matches(self, matrix: sparse.csr_array) -> bool:
         """Say whether a matrix has this pattern."""
         pairs = (self.indptr, matrix.indptr), (self.indices, matrix.indices)
         return all(
@@ -49,19 +54,19 @@ class Pattern:
         return sparse.csr_array(parts).tocsc().data
 
     @cached_property
-    def _quick_ordering(self) -> Any:
+    def _quick_ordering(self) -> "Ordering":
         from quadopt.linalg.sparse.ordering import by_minimum_degree
 
         return by_minimum_degree(self.indptr, self.indices)
 
     def _dissection_saves(self) -> float:
         """Where it is worth running, METIS removes about 60% of the arithmetic."""
-        if sys.platform == "win32":  # pymetis has no wheel there
+        if not find_spec("pymetis"):  # which has no wheel for some platforms
             return 0.0
         return 0.6 * _BLAS * self._quick_ordering.flops - _METIS * self.entries
 
     @cached_property
-    def analysis(self) -> Any:
+    def analysis(self) -> "Analysis":
         from quadopt.linalg.sparse.analysis import Analysis
         from quadopt.linalg.sparse.ordering import by_nested_dissection
 
@@ -80,11 +85,11 @@ class Pattern:
 
         return levels(self.indptr, self.indices)
 
-    def factor_cost(self, effort: int) -> float:
-        """See `Operator.factor_cost`."""
+    def factor_cost(self, effort: Effort) -> float:
+        """See `Costed.factor_cost`."""
         if self.band is not None:
             return 3 * _BLAS * self.band.flops + 10 * self.entries
-        if "_quick_ordering" not in self.__dict__ and effort < 2:
+        if "_quick_ordering" not in self.__dict__ and effort < Effort.ORDERING:
             least = 80.0 * self.entries + 1800 * len(self.indptr)  # half of it is the analysis
             # Nested dissection of a mesh takes about ten times the cube of its separator.
             return least + _BLAS * 10 * self.levels[0] ** 3 if effort else least

@@ -1,6 +1,6 @@
 """Solves with a supernodal factor, on every core."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def substitute(a: Analysis, L: Array, b: Array) -> Array:
         every = np.arange(len(a.fronts))
         return up(every, down(every, column.take(a.order), np.zeros(len(b))))
 
-    def columns(blocks: Any) -> None:
+    def columns(blocks: Iterator[slice]) -> None:
         for block in blocks:
             for j in range(block.start, block.stop):
                 out[a.order, j] = alone(b[:, j])

@@ -1,11 +1,12 @@
 """A descent method's operations on a large sparse matrix: fused, and on every core."""
 
-from threading import Thread
+from concurrent.futures import Future
 
 import numpy as np
 
-from quadopt.linalg.kernels.descent import ADVANCE, CURVATURE, LINE, TURN, assist, lead
+from quadopt.linalg.kernels.descent import ADVANCE, CURVATURE, LINE, REDIRECT, assist, lead
 from quadopt.linalg.sparse.operator import SparseOperator, balanced_cuts
+from quadopt.linalg.threads import submit
 from quadopt.linalg.workspace import Workspace
 from quadopt.types import Array
 
@@ -24,17 +25,16 @@ class FusedWorkspace(Workspace):
             np.ones(len(b)) if inverse is None else inverse, self.w, self.r, self.p, self.q,
         )  # fmt: skip
         self.team = np.zeros(LINE * len(cuts), np.int64), np.zeros(LINE * len(cuts)), operands
-        self.helpers: list[Thread | None] = [None] * (len(cuts) - 2)
+        self.helpers: list[Future[None] | None] = [None] * (len(cuts) - 2)
 
     def curvature(self) -> float:
         for i, helper in enumerate(self.helpers):
-            if helper is None or not helper.is_alive():
-                self.helpers[i] = helper = Thread(target=assist, args=(i + 1, *self.team))
-                helper.start()
+            if helper is None or helper.done():
+                self.helpers[i] = submit(lambda part: assist(part, *self.team), i + 1)
         return lead(CURVATURE, 0.0, *self.team)[0]
 
     def advance(self, step: float) -> None:
         self.rr, self.rz = lead(ADVANCE, step, *self.team)
 
-    def turn(self, keep: float) -> None:
-        lead(TURN, keep, *self.team)
+    def redirect(self, keep: float) -> None:
+        lead(REDIRECT, keep, *self.team)

@@ -3,29 +3,32 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import gamma as gamma_function
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import scipy  # whose slower subpackages load on first use
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.controls import as_number
-from quadopt.types import Array
+from quadopt.types import Array, Matrix, Unchecked
+
+KernelFunction: TypeAlias = Callable[[Matrix, Matrix], ArrayLike]
 
 NAMES = ("rbf", "laplacian", "matern", "polynomial", "poly", "linear", "precomputed")
 _FAR = 16  # the most rounding, in ε, that a product may leave in an entry of the kernel
 
 
-def _dense(rows: Any) -> Array:
+def _dense(rows: Matrix) -> Array:
     return rows.toarray() if sparse.issparse(rows) else rows
 
 
-def _distances(A: Any, B: Any, metric: Any = "euclidean") -> Array:
+def _distances(A: Matrix, B: Matrix, metric: str | KernelFunction = "euclidean") -> Array:
     return scipy.spatial.distance.cdist(_dense(A), _dense(B), metric)
 
 
-def _squares(rows: Any) -> Array:
+def _squares(rows: Matrix) -> Array:
     return (rows * rows).sum(axis=1) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
 
 
@@ -34,7 +37,7 @@ def _exp(values: Array) -> Array:
     return np.exp(np.clip(values, -700, 0, out=values), out=values)
 
 
-def _minus_squared_distances(A: Any, B: Any, factor: float) -> Array:
+def _minus_squared_distances(A: Matrix, B: Matrix, factor: float) -> Array:
     """Return −factor·‖a − b‖², by one matrix product except where that would cancel."""
     if not (sparse.issparse(A) or sparse.issparse(B)):
         if len(A) <= 3:  # so few rows do not repay centring the others
@@ -71,7 +74,7 @@ class NamedKernel:
     coef0: float
     nu: float
 
-    def __call__(self, A: Any, B: Any) -> Array:
+    def __call__(self, A: Matrix, B: Matrix) -> Array:
         if self.name == "rbf":
             return _exp(_minus_squared_distances(A, B, self.gamma))
         if self.name == "laplacian":
@@ -104,10 +107,10 @@ class NamedKernel:
 class UserKernel:
     """The caller's function, of two blocks of rows or (as in scikit-learn) of two rows."""
 
-    function: Callable[..., Any]
+    function: KernelFunction
     pairwise: bool
 
-    def __call__(self, A: Any, B: Any) -> Array:
+    def __call__(self, A: Matrix, B: Matrix) -> Array:
         if self.pairwise:
             return as_floats(_distances(A, B, self.function), "kernel's result")
         out = np.array(as_floats(self.function(A.copy(), B.copy()), "kernel's result"), order="C")
@@ -116,7 +119,14 @@ class UserKernel:
         return out
 
 
-def as_kernel(kernel: Any, X: Any, gamma: Any, degree: Any, coef0: Any, nu: Any) -> Any:
+def as_kernel(
+    kernel: str | KernelFunction,
+    X: Matrix,
+    gamma: Unchecked,
+    degree: Unchecked,
+    coef0: Unchecked,
+    nu: Unchecked,
+) -> NamedKernel | UserKernel | None:
     """Return a kernel function, or None for a precomputed one."""
     d = X.shape[1]
     if callable(kernel):

@@ -1,8 +1,8 @@
 """Exact kernel ridge: minimise Σ sᵢ(yᵢ − f(xᵢ) − c)² + λ‖f‖²."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,26 +10,30 @@ from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import check_finite
-from quadopt.inputs.controls import Controls, as_controls, as_flag
+from quadopt.inputs.controls import Controls, SteeringKeywords, as_controls, as_flag
 from quadopt.inputs.matrices import as_symmetric
-from quadopt.inputs.regression import Data, as_data, as_penalty, by_target
-from quadopt.inputs.tables import Table
+from quadopt.inputs.regression import Data, as_data, as_penalty, by_target, shared_labels
+from quadopt.inputs.tables import Table, row_labels
+from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.prepare import FirstPass
+from quadopt.least_squares.routes import Fitted, per_target, solve_ridge
+from quadopt.least_squares.stored import SmallDesign
+from quadopt.linalg.operators import factor_of
 from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.tiled import TILE, TiledOperator
 from quadopt.linalg.vectors import scaled
-from quadopt.problem import QuadraticProblem
-from quadopt.regression.kernel.functions import NamedKernel, as_kernel
-from quadopt.regression.kernel.system import KernelSystem
-from quadopt.regression.penalties import per_target
+from quadopt.regression.kernel.functions import KernelFunction, NamedKernel, UserKernel, as_kernel
+from quadopt.regression.kernel.system import KernelQuadratic
 from quadopt.regression.predict import features, linear_map
-from quadopt.regression.prepare import Plan
 from quadopt.regression.sources import InMemory
 from quadopt.solution import Solution
+from quadopt.solvers.auto import as_solver
 from quadopt.solvers.cg import ConjugateGradient
-from quadopt.solvers.driver import checked
-from quadopt.solvers.preconditioners import restricted
-from quadopt.solvers.protocol import Solver
-from quadopt.types import Array
+from quadopt.solvers.driver import checked, minimise
+from quadopt.solvers.protocol import Solver, restricted
+from quadopt.types import Array, Index, Matrix, Names, PerColumn, TableLike
+
+_SEMIDEFINITE = 1e-10  # a negative eigenvalue within this share of the trace is rounding
 
 
 @dataclass(eq=False, repr=False)
@@ -47,14 +51,15 @@ class KernelFit:
     """
 
     dual_coef: Array
-    intercept: Any
-    lam: Any
-    feature_names: list[Any] | None
+    intercept: PerColumn
+    lam: float | Array
+    feature_names: Names | None
     solution: Solution
-    _kernel: Any  # None where predictions are linear in the rows passed, with weights `_rows`
-    _rows: Any
+    # None where predictions are linear in the rows passed, with weights `_rows`.
+    _kernel: NamedKernel | UserKernel | None
+    _rows: Matrix
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict the targets.
 
         Parameters
@@ -66,7 +71,7 @@ class KernelFit:
         -------
         ndarray of shape (m,) or (m, k)
         """
-        if self._kernel is None:
+        if (kernel := self._kernel) is None:
             table = features(X, self.feature_names, len(self._rows))
             return linear_map(table, self._rows, self.intercept)
         new = _held(features(X, self.feature_names, self._rows.shape[1]))
@@ -77,7 +82,7 @@ class KernelFit:
             for rows in blocks:
                 for start in range(0, len(alpha), step):
                     part = slice(start, start + step)
-                    out[rows] += self._kernel(new[rows], self._rows[part]).dot(alpha[part])
+                    out[rows] += kernel(new[rows], self._rows[part]).dot(alpha[part])
 
         if m > TILE and isinstance(self._kernel, NamedKernel):
             over_blocks(work, m, TILE)
@@ -90,22 +95,23 @@ class KernelFit:
         return f"<KernelFit: dual_coef of shape {self.dual_coef.shape}, by {self.solution.solver}>"
 
 
-def _held(table: Table) -> Any:
+def _held(table: Table) -> Matrix:
     """Return a finite float64 copy."""
     if sparse.issparse(table.values):
+        table.check_finite()
         return table.values.copy()
     values = np.array(table.values[:], dtype=np.float64, order="C")
-    check_finite(values, "X", table.names)
+    check_finite(values, "X", table.names, table.rows)
     return values
 
 
 @np.errstate(all="ignore")
 def kernel_ridge(
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     lam: ArrayLike,
     *,
-    kernel: Any = "rbf",
+    kernel: str | KernelFunction = "rbf",
     gamma: float | None = None,
     degree: float = 3,
     coef0: float = 1.0,
@@ -114,7 +120,7 @@ def kernel_ridge(
     sample_weight: ArrayLike | None = None,
     solver: str | Solver = "auto",
     progress: bool | None = None,
-    **keywords: Any,
+    **keywords: Unpack[SteeringKeywords],
 ) -> KernelFit:
     """Fit exact kernel ridge regression.
 
@@ -146,79 +152,130 @@ def kernel_ridge(
     KernelFit
     """
     data = as_data(X, y, sample_weight)
-    (n, d), names = data.table.values.shape, data.table.names
-    centre = as_flag(fit_intercept, "fit_intercept")
+    (m, d), names = data.table.values.shape, data.table.names
+    # Rows of weight zero get dual coefficients of zero.
+    n, centre = (
+        m if data.table.rows is None else len(np.asarray(sample_weight)),
+        as_flag(fit_intercept, "fit_intercept"),
+    )
+    kept, shape = (
+        np.arange(m) if data.table.rows is None else data.table.rows,
+        (n, *data.y.shape[1:]),
+    )
     if np.ndim(lam) == 1:
         raise ValueError(f"lam must be a number or have shape (1, k), not {np.shape(lam)}.")
-    lam = as_penalty(by_target(lam, data.targets, "lam"), n, data.y.shape, None)
-    controls = as_controls(data.y.shape, progress=bool(progress), **keywords)
-    weights = np.ones(n) if data.weights is None else data.weights
-    if kernel == "linear" and np.all(lam) and np.count_nonzero(weights) > d + centre:
-        return _by_ridge(data, weights, lam, centre, solver, controls)
+    lams = as_penalty(by_target(lam, data.targets, "lam"), n, shape, None)
+    shared_labels(row_labels(X), w0=keywords.get("w0"))
+    controls = as_controls(shape, progress=bool(progress), **keywords)
+    weights = np.ones(m) if data.weights is None else data.weights
+    if kernel == "linear" and np.all(lams) and m > d + centre:
+        return _by_ridge(data, weights, kept, n, lams, centre, as_solver(solver), controls)
 
     rows = data.table.values if kernel == "precomputed" else _held(data.table)
     origin = np.zeros(d)
     if kernel == "linear" and centre and not sparse.issparse(rows):
-        origin = rows.mean(axis=0)  # the intercept absorbs it, and it would swamp the products
+        origin = np.average(
+            rows, 0, weights
+        )  # the intercept absorbs it; it would swamp the products
         rows -= origin
     function = as_kernel(kernel, rows, gamma, degree, coef0, nu)
     if function is None:
         if n != d:
             raise ValueError(f"A precomputed kernel X must have shape {n, n}, but has {n, d}.")
-        rows, names = as_symmetric(rows.toarray() if sparse.issparse(rows) else rows[:], "X"), None
+        rows = rows.toarray() if sparse.issparse(rows) else rows[:]
+        rows, names = as_symmetric(rows if m == n else rows[:, kept], "X"), None
     else:
         as_symmetric(function(rows[:32], rows[:32]), "kernel(X, X)")
-    kept = np.flatnonzero(weights)
-    root, used = np.sqrt(weights[kept]), rows
-    if len(kept) < n:
-        used = rows[np.ix_(kept, kept)] if function is None else rows[kept]
+    root = np.sqrt(weights)
 
-    def block(i: Any, j: Any) -> Array:
+    def block(i: Index, j: Index) -> Array:
         if function is not None:
-            tile = function(used[i], used[j])
+            tile = function(rows[i], rows[j])
         else:
-            tile = used[(i, j) if isinstance(j, slice) else np.ix_(i, j)].copy()
+            tile = rows[(i, j) if isinstance(j, slice) else np.ix_(i, j)].copy()
         return tile if data.weights is None else tile * root[i, None] * root[j]
 
-    def solve(value: float, targets: Any, controls: Controls) -> tuple[Solution, Any]:
-        threaded = function is None or isinstance(function, NamedKernel)
-        A = TiledOperator(block, len(kept), value, threaded, progress is not False)
-        system = KernelSystem(A, data.y[kept][..., targets], root, kept, n, centre)
-        if controls.w0 is not None:
-            controls = controls._replace(w0=system.start(controls.w0))
-        method = (
-            ConjugateGradient(A.preconditioner()) if solver == "cg" else restricted(solver, kept, n)
+    def operator(shift: float) -> TiledOperator:
+        return TiledOperator(
+            block, m, shift, not isinstance(function, UserKernel), progress is not False
         )
+
+    def solve(value: float, targets: Index, controls: Controls) -> Fitted:
+        A = operator(value)
+        quadratic = KernelQuadratic(A, data.y[..., targets], root, kept, n, centre)
+        method = restricted(as_solver(solver), kept, n)
+        if solver == "cg":
+            method = ConjugateGradient(A.preconditioner())
+        start = None if controls.w0 is None else quadratic.start(controls.w0)
         try:
-            solution = QuadraticProblem._of(system)._minimise(method, controls)
+            try:
+                outcome = minimise(quadratic, method, controls._replace(w0=start))
+            except NotPositiveDefiniteError:
+                if value:
+                    raise
+                return _least_squares(operator, quadratic, controls)
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 "The kernel matrix plus the penalty is not positive definite in float64. Raise "
                 "the penalty or scale X, and check that the kernel is positive semi-definite."
             ) from error
-        return solution, system.intercept
+        return Fitted(outcome.solution, quadratic.intercept(outcome.point))
 
-    solution, intercept = per_target(solve, lam, data.y.shape, controls)
+    solution, intercept = per_target(solve, lams, shape, controls)
     alpha = checked(solution, controls).w
     if kernel == "linear":
-        coef = rows.T @ alpha
-        return KernelFit(alpha, intercept - origin @ coef, lam, names, solution, None, coef)
-    return KernelFit(alpha, intercept, lam, names, solution, function, rows if function else alpha)
+        coef = rows.T @ alpha[kept]
+        return KernelFit(alpha, intercept - origin @ coef, lams, names, solution, None, coef)
+    if function is None:
+        return KernelFit(alpha, intercept, lams, names, solution, None, alpha)
+    # A kept row takes each dropped one's place, where its coefficient of zero leaves no trace.
+    held = rows if m == n else rows[np.minimum(np.searchsorted(kept, np.arange(n)), m - 1)]
+    return KernelFit(alpha, intercept, lams, names, solution, function, held)
+
+
+def _least_squares(
+    operator: Callable[[float], TiledOperator], quadratic: KernelQuadratic, controls: Controls
+) -> Fitted:
+    """With no penalty and a singular kernel, return the limit of small penalties."""
+    K, root, centre = np.asarray(quadratic.A), quadratic.root, quadratic.centre
+    factor_of(operator(_SEMIDEFINITE * K.trace() or 1.0))  # which refuses an indefinite kernel
+    if centre:  # the shortest β is then orthogonal to √S·1, so that Σα is zero
+        K -= np.outer(K @ root, root / (root @ root))
+    targets = quadratic.b[:, :-1].reshape(-1, *quadratic.shape[1:]) if centre else quadratic.b
+    data = Data(Table(scaled(1 / root, K)), scaled(1 / root, targets), root**2)
+    solution, rise = solve_ridge(
+        SmallDesign(data, centre), Penalty(len(K), 0.0), None, Controls(controls.tol)
+    )
+    alpha = np.zeros(quadratic.shape)
+    alpha[quadratic.kept] = scaled(root, solution.w)
+    solution.w = alpha
+    return Fitted(solution, quadratic.level + rise)
 
 
 def _by_ridge(
-    data: Data, weights: Array, lam: Any, centre: bool, solver: Any, controls: Controls
+    data: Data,
+    weights: Array,
+    kept: Array,
+    n: int,
+    lam: float | Array,
+    centre: bool,
+    solver: Solver | None,
+    controls: Controls,
 ) -> KernelFit:
     """Fit the linear kernel on tall X as plain ridge, which does not square its condition."""
-    source, callback = InMemory(data, centre, False, Plan()), controls.callback
+    source, callback = InMemory(data, centre, False, FirstPass()), controls.callback
 
     def dual(coef: Array) -> Array:
-        fitted = linear_map(data.table, coef, source.intercept(coef))
-        return scaled(weights, data.y - fitted) / np.ravel(lam)
+        alpha, fitted = (
+            np.zeros((n, *coef.shape[1:])),
+            linear_map(data.table, coef, source.intercept(coef)),
+        )
+        alpha[kept] = scaled(weights, data.y - fitted) / np.ravel(lam)
+        return alpha
 
     controls = controls._replace(
-        w0=None if controls.w0 is None else data.table.values[:].T @ controls.w0,
+        w0=None if controls.w0 is None else data.table.values[:].T @ controls.w0[kept],
         callback=None if callback is None else lambda coef: callback(dual(coef)),
     )
-    coef, intercept, _, names, solution, _ = source.fit(lam, solver, **controls._asdict())
+    coef, intercept, _, names, solution, _ = source.fit(source.penalty(lam), None, solver, controls)
     return KernelFit(dual(coef), intercept, lam, names, solution, None, coef)

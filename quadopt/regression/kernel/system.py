@@ -1,19 +1,15 @@
-"""Kernel ridge as a system."""
-
-from typing import Any
+"""Kernel ridge as a quadratic."""
 
 import numpy as np
 
-from quadopt.linalg.system import System
+from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.tiled import TiledOperator
 from quadopt.linalg.vectors import quotient, scaled
-from quadopt.types import Array
+from quadopt.types import Array, PerColumn
 
 
-class KernelSystem(System):
+class KernelQuadratic(Quadratic):
     """(√S K √S + λI)β = √S y. An intercept needs a further column, √S·1, to make Σα zero."""
-
-    intercept: Any
 
     def __init__(
         self, A: TiledOperator, y: Array, root: Array, kept: Array, n: int, centre: bool
@@ -25,17 +21,21 @@ class KernelSystem(System):
 
     def start(self, alpha: Array) -> Array:
         """Turn dual coefficients into a warm start."""
-        beta = scaled(quotient(1.0, self.root), alpha[self.kept])
+        beta = scaled(1 / self.root, alpha[self.kept])
         return np.column_stack([beta, 0 * self.root]) if self.centre else beta
 
-    def answer(self, w: Array) -> Array:
-        """Return the dual coefficients, and note the intercept that goes with them."""
-        alpha, self.intercept = scaled(self.root, w), self.level
+    def _rise(self, point: Point) -> Array:
+        sums = self.root @ point.w
+        return np.asarray(quotient(sums[:-1], sums[-1]))
+
+    def intercept(self, point: Point) -> PerColumn:
+        """Return the intercept that goes with the answer."""
+        return self.level + self._rise(point).reshape(self.shape[1:]) if self.centre else self.level
+
+    def answer(self, point: Point) -> Array:
+        """Return the dual coefficients, with zeros for the rows that were dropped."""
+        alpha, out = scaled(self.root, point.w), np.zeros(self.shape)
         if self.centre:
-            sums = alpha.sum(axis=0)
-            extra = quotient(sums[:-1], sums[-1])
-            alpha = alpha[:, :-1] - np.outer(alpha[:, -1], extra)
-            self.intercept = self.level + extra.reshape(self.shape[1:])
-        out = np.zeros(self.shape)
+            alpha = alpha[:, :-1] - np.outer(alpha[:, -1], self._rise(point))
         out[self.kept] = alpha.reshape(-1, *self.shape[1:])
         return out

@@ -1,25 +1,28 @@
 """Choose the penalty by cross-validation."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quadopt.display import axes
+from quadopt.display import Axes, axes
 from quadopt.inputs.controls import as_flag
-from quadopt.inputs.selection import as_grid, as_splits
+from quadopt.inputs.regression import shared_labels
+from quadopt.inputs.selection import Folds, as_grid, as_splits, kept_splits
+from quadopt.inputs.tables import row_labels
+from quadopt.least_squares.spectral import Spectrum
+from quadopt.least_squares.summary import Summary
 from quadopt.regression.distributed import Chunks, is_dask
 from quadopt.regression.fit import RidgeFit
+from quadopt.regression.labelled import LabelledSummary
 from quadopt.regression.selection.folds import Fold, IterativeFold, fold_errors, make_folds, paired
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
 from quadopt.regression.selection.path import name_target, penalty_axis
 from quadopt.regression.sources import InMemory, Source, Summarised, open_source
-from quadopt.regression.tally import Tally
-from quadopt.types import Array
+from quadopt.types import Array, Index, TableLike
 
 Curve = Callable[[Array], tuple[Array, Array]]  # penalties → errors and their standard errors
 
@@ -34,14 +37,14 @@ class RidgeCVFit(RidgeFit):
     cv_error : ndarray of shape (L,), or (L, k) with a penalty per target
         The weighted mean squared held-out error.
     cv_std_error : ndarray of the same shape
-        Its standard error, from the spread over folds or rows.
+        Its standard error, from the spread over folds or rows; NaN with only one split.
     """
 
     lams: Array
     cv_error: Array
     cv_std_error: Array
 
-    def plot(self, ax: Any = None, target: int = 0) -> Any:
+    def plot(self, ax: "Axes | None" = None, target: int = 0) -> Axes:
         """Plot the held-out error against the penalty, with a band of one standard error.
 
         Parameters
@@ -57,7 +60,7 @@ class RidgeCVFit(RidgeFit):
         ax, order = axes(ax), np.argsort(self.lams)
         at = (order, target) if self.cv_error.ndim == 2 else order
         lams, error, band = self.lams[order], self.cv_error[at], self.cv_std_error[at]
-        chosen = self.lam[0, target] if np.ndim(self.lam) else self.lam
+        chosen = np.ravel(self.lam)[target if np.ndim(self.lam) else 0]
         ax.plot(lams, error, label="held-out error")
         ax.fill_between(lams, error - band, error + band, alpha=0.2, label="± 1 standard error")
         ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen lam, {chosen:.3g}")
@@ -72,11 +75,11 @@ class RidgeCVFit(RidgeFit):
 
 
 def ridge_cv(
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     lams: ArrayLike | None = None,
     *,
-    cv: Any = None,
+    cv: Folds | None = None,
     groups: ArrayLike | None = None,
     per_target: bool = False,
     one_standard_error: bool = False,
@@ -107,9 +110,11 @@ def ridge_cv(
     RidgeCVFit
     """
     grid = None if lams is None else as_grid(lams)
+    folds: Sequence[Fold | IterativeFold] = []
     if is_dask(X):
-        chunks = Chunks(X, y, sample_weight)
-        source, folds = _on_dask(chunks, cv, groups, fit_intercept, standardize)
+        source, folds = _on_dask(
+            Chunks(X, y, sample_weight, groups), cv, fit_intercept, standardize
+        )
     else:
         source = open_source(X, y, sample_weight, fit_intercept, standardize)
         if not isinstance(source, InMemory):
@@ -118,33 +123,44 @@ def ridge_cv(
     with source.decomposing():
         source.check_squarable()
         if cv is None and groups is None:
-            folds = [source.decompose(source.positive(source.units))]
+            whole = source.decompose(source.positive(source.units))
         elif isinstance(source, InMemory):
-            folds = make_folds(source, as_splits(cv, X, source.design.y, groups))
+            data = source.design.data
+            shared_labels(row_labels(X), groups=groups)
+            folds = make_folds(source, kept_splits(as_splits(cv, X, y, groups), data))
+        if as_flag(one_standard_error, "one_standard_error") and len(folds) == 1:
+            raise ValueError(
+                "one_standard_error needs two or more splits, to measure their spread."
+            )
 
         def curve(lams: Array) -> tuple[Array, Array]:
             if cv is None:
-                return LeaveOneOut(folds[0], lams).errors(per_target)
+                return LeaveOneOut(whole, lams).errors(per_target)
             return fold_errors(folds, lams, per_target)
 
         if grid is None:
-            grid, error, spread = _refined(curve, *_default_grid(source, folds))
+            spectra = (
+                [whole.spectrum]
+                if cv is None
+                else [f.spectrum for f in folds if isinstance(f, Fold)]
+            )
+            grid, error, spread = _refined(curve, *_default_grid(source, spectra))
         else:
             error, spread = curve(grid)
         if not np.isfinite(error).all():
             raise ValueError("The held-out errors are beyond float64's range. Rescale X.")
         best = error.argmin(axis=0)
         chosen = grid[best]
-        if as_flag(one_standard_error, "one_standard_error"):
+        if one_standard_error:
             limit = np.take_along_axis(error + spread, best[None], axis=0)
             chosen = np.where(error <= limit, grid[:, None] if per_target else grid, 0).max(axis=0)
-        fit = source.fit(chosen[None] if per_target else float(chosen))
+        fit = source.fit(source.penalty(chosen[None] if per_target else float(chosen)))
     if lams is not None:
         warn_at_end(grid, best, "lams")
-    return RidgeCVFit(*fit, grid, error, spread)  # type: ignore[call-arg]
+    return RidgeCVFit(*fit, grid, error, spread)
 
 
-def warn_at_end(grid: Array, best: Any, name: str) -> None:
+def warn_at_end(grid: Array, best: Array, name: str) -> None:
     """Warn if the caller's grid may have cut the search short."""
     at_end = (grid[best] == grid.max()) | ((grid[best] == grid.min()) & (grid.min() > 0))
     if np.ptp(grid) and np.any(at_end):
@@ -157,31 +173,31 @@ def warn_at_end(grid: Array, best: Any, name: str) -> None:
 
 @np.errstate(all="ignore")
 def _on_dask(
-    chunks: Chunks, cv: Any, groups: Any, centre: bool, standardize: bool
-) -> tuple[Source, list[Any]]:
+    chunks: Chunks, cv: Folds | None, centre: bool, standardize: bool
+) -> tuple[Source, list[Fold]]:
     """Summarise every fold, and so the whole, in one pass."""
     if cv is None:
         raise ValueError("Leave-one-out needs the rows in memory. For Dask input, pass cv=5.")
-    splits, whole = as_splits(cv, np.empty((chunks.n, 0)), None, groups), []
+    splits, whole = as_splits(cv, np.empty((chunks.n, 0)), None, chunks.groups), []
 
-    def summaries(rows: list[Any]) -> list[Any]:
+    def summaries(rows: list[Index]) -> list[Summary | None]:
         partition = splits[0][0] is None
-        tallies = chunks.tallies(rows if partition else [*rows, slice(0, chunks.n)])
-        whole.append(reduce(Tally.joined, tallies) if partition else tallies.pop())
-        return [part.summary and part.summary.rounded() for part in tallies]
+        parts = chunks.summaries(rows if partition else [*rows, slice(0, chunks.n)])
+        whole.append(reduce(LabelledSummary.joined, parts) if partition else parts.pop())
+        return [part.summary for part in parts]
 
     pairs = list(paired(splits, summaries))
     source = Summarised(whole[0], centre, standardize)
     return source, [Fold(*pair, centre, source.positive(source.units)) for pair in pairs]
 
 
-def _default_grid(source: Source, folds: list[Any]) -> tuple[Array, int]:
+def _default_grid(source: Source, spectra: list[Spectrum]) -> tuple[Array, int]:
     """Return a grid, and how many points to add between a winner and each neighbour."""
-    if isinstance(folds[0], IterativeFold):  # the diagonal stands in for the spectrum
-        squares = source.design.squares() / source.positive(source.units)
+    if not spectra:  # the diagonal stands in for the spectrum
+        squares = source.design.squares / source.positive(source.units)
         typical = np.median(squares[squares > 0]) if squares.any() else 1.0
         return np.geomspace(typical / 100, 100 * max(squares.max(), typical), 16), 3
-    return max((fold.spectrum.penalties(1e-3, 1e3, 4) for fold in folds), key=len), 15
+    return max((spectrum.penalties(1e-3, 1e3, 4) for spectrum in spectra), key=len), 15
 
 
 def _refined(curve: Curve, lams: Array, points: int) -> tuple[Array, Array, Array]:

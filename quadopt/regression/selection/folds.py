@@ -1,27 +1,29 @@
 """Held-out errors over splits of the rows: by one decomposition a fold, or by CG."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from quadopt.inputs.controls import Controls
 from quadopt.inputs.regression import Data
-from quadopt.inputs.selection import Split
+from quadopt.inputs.selection import NO_TRAINING_ROWS, Split
+from quadopt.least_squares.decomposition import BYTES_PER_ENTRY, squared_up
+from quadopt.least_squares.design import Design
+from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.prepare import make_design
+from quadopt.least_squares.routes import solve_ridge
+from quadopt.least_squares.spectral import Spectrum
+from quadopt.least_squares.summary import Summary, merge, summary_of
+from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.least_squares.spectral import Spectrum
-from quadopt.linalg.least_squares.summary import Summary, merge
 from quadopt.linalg.vectors import dots
-from quadopt.regression.penalties import solve_ridge
 from quadopt.regression.predict import linear_map
-from quadopt.regression.prepare import make_design
 from quadopt.regression.sources import InMemory
-from quadopt.regression.tally import SELECTION_LIMIT, summary_of
 from quadopt.solvers.driver import checked
-from quadopt.types import Array
+from quadopt.types import Array, Index
 
 Pair = tuple[Summary, Summary]
-NO_TRAINING_ROWS = "A split has no training rows of positive weight. Use other splits."
+SPARSE_LIMIT = 6000  # the smaller side of a sparse X beyond which CG beats a decomposition
 
 
 class Errors:
@@ -36,11 +38,11 @@ class Errors:
         """Add groups, given their weighted sums of squares, (groups, L, k), and their weights."""
         if not self.per_target:
             squares = squares.mean(axis=2) if squares.shape[2] > 1 else squares[:, :, 0]
-        inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        inverse = 1 / weights
         self.first += squares.sum(axis=0)
         self.second += np.einsum("i,i...,i...->...", inverse, squares, squares)
         self.weight += float(weights.sum())
-        self.count += int(np.count_nonzero(weights))
+        self.count += len(weights)
 
     def absorb(self, other: "Errors") -> "Errors":
         """Add another's groups."""
@@ -49,29 +51,31 @@ class Errors:
         return self
 
     def result(self) -> tuple[Array, Array]:
-        """Return the mean and its standard error."""
+        """Return the mean and its standard error, which is NaN for one group."""
         if not self.weight:
             raise ValueError("No held-out row has a positive weight. Use other splits.")
         mean = self.first / self.weight
         variance = np.maximum(self.second / self.weight - mean**2, 0)
-        return mean, np.sqrt(variance / max(self.count - 1, 1))
+        return mean, np.sqrt(variance / (self.count - 1 or np.nan))
 
 
-def complements(tests: list[Summary | None]) -> Iterator[Pair]:
+def complements(tests: Sequence[Summary | None]) -> Iterator[Pair]:
     """Yield each fold after the merger of all the others. Subtracting it instead would cancel."""
     present = [test for test in tests if test is not None]
     if len(present) < 2:
         raise ValueError(NO_TRAINING_ROWS)
     for i, test in enumerate(present):
-        yield merge(present[:i] + present[i + 1 :], SELECTION_LIMIT), test
+        yield merge(present[:i] + present[i + 1 :]), test
 
 
-def paired(splits: list[Split], summaries: Callable[[list[Any]], list[Any]]) -> Iterator[Pair]:
+def paired(
+    splits: list[Split], summaries: Callable[[list[Index]], Sequence[Summary | None]]
+) -> Iterator[Pair]:
     """Yield the training and test summaries of each split that has test rows."""
     if splits[0][0] is None:
         yield from complements(summaries([test for _, test in splits]))
         return
-    parts = summaries([rows for split in splits for rows in split])
+    parts = summaries([rows for split in splits for rows in split if rows is not None])
     for train, test in zip(parts[::2], parts[1::2]):
         if train is None:
             raise ValueError(NO_TRAINING_ROWS)
@@ -87,7 +91,7 @@ def summarised_splits(data: Data, splits: list[Split]) -> Iterator[Pair]:
 class Fold:
     """A held-out summary, in the coordinates of its training rows' spectrum."""
 
-    def __init__(self, train: Summary, test: Summary, centre: bool, metric: Any) -> None:
+    def __init__(self, train: Summary, test: Summary, centre: bool, metric: float | Array) -> None:
         self.spectrum = spectrum = Spectrum(train, centre, metric)
         gap = np.sqrt(test.weight) * (test.about(train) if centre else test.shift + test.offset)
         x, y = np.split(gap, [len(spectrum.V)])
@@ -119,7 +123,7 @@ class Fold:
 class IterativeFold:
     """A split of a sparse X too large to decompose. Each penalty starts from the next larger."""
 
-    def __init__(self, data: Data, split: Split, centre: bool, units: Any) -> None:
+    def __init__(self, data: Data, split: Split, centre: bool, units: float | Array) -> None:
         self.data, self.centre, self.units = data, centre, units
         self.train, self.test = split
         self.targets = data.y[self.test].reshape(-1, data.y[0].size)
@@ -133,13 +137,12 @@ class IterativeFold:
         """Return those for the test rows, of shape (m, L, k)."""
         every = np.arange(len(self.data.y))
         train = self.data.take(np.delete(every, self.test) if self.train is None else self.train)
-        if train.weights is not None and not train.weights.any():
-            raise ValueError(NO_TRAINING_ROWS)
         design, test = make_design(train, self.centre), self.data.take(self.test)
         controls = Controls()
         out = np.empty((len(self.targets), len(lams), self.targets.shape[1]))
         for j in np.argsort(-lams):
-            solution, intercept = solve_ridge(design, float(lams[j]), self.units, "auto", controls)
+            penalty = Penalty(design.d, float(lams[j]), self.units)
+            solution, intercept = solve_ridge(design, penalty, None, controls)
             controls = Controls(w0=checked(solution, controls).w)
             out[:, j] = linear_map(test.table, solution.w, intercept).reshape(self.targets.shape)
         return out
@@ -149,16 +152,24 @@ class IterativeFold:
         return np.tensordot(self.weights, (self.targets[:, None] - self.predictions(lams)) ** 2, 1)
 
 
-def make_folds(source: InMemory, splits: list[Split]) -> list[Any]:
+def folds_need_cg(design: Design) -> bool:
+    """Say whether X is sparse, and too large for a decomposition to pay."""
+    side = min(design.n, design.d)
+    return not (design.dense or (side <= SPARSE_LIMIT and memory.fits(BYTES_PER_ENTRY * side**2)))
+
+
+def make_folds(source: InMemory, splits: list[Split]) -> list[Fold] | list[IterativeFold]:
     """Prepare each split by the method that X allows."""
     design = source.design
-    if source.folds_need_cg():
+    if folds_need_cg(design):
         return [IterativeFold(design.data, split, design.centre, source.units) for split in splits]
-    design, metric, _ = source.square(source.positive(source.units))
+    design, metric, _ = squared_up(design, source.positive(source.units))
     return [Fold(*pair, design.centre, metric) for pair in summarised_splits(design.data, splits)]
 
 
-def fold_errors(folds: list[Any], lams: Array, per_target: bool) -> tuple[Array, Array]:
+def fold_errors(
+    folds: Sequence[Fold | IterativeFold], lams: Array, per_target: bool
+) -> tuple[Array, Array]:
     """Return the mean held-out error for each penalty, and its standard error."""
     errors = None
     for fold in folds:

@@ -1,54 +1,53 @@
 """Held-out predictions and R², for choosing a penalty by another score than squared error."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from quadopt.inputs.selection import Split
-from quadopt.linalg.least_squares.spectral import Spectrum
+from quadopt.inputs.tables import Table
+from quadopt.least_squares.decomposition import squared_up
+from quadopt.least_squares.spectral import Spectrum
 from quadopt.regression.predict import linear_map
-from quadopt.regression.selection.folds import IterativeFold, make_folds, summarised_splits
+from quadopt.regression.selection.folds import (
+    IterativeFold,
+    folds_need_cg,
+    make_folds,
+    summarised_splits,
+)
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
 from quadopt.regression.sources import InMemory
-from quadopt.types import Array
+from quadopt.types import Array, Index
 
 
 def leave_one_out_residuals(source: InMemory, lams: Array) -> Array:
     """Return y minus its held-out prediction, of shape (n, L, k)."""
     design = source.design
-    whole = source.decompose(1.0)
-    loo, out = LeaveOneOut(whole, lams), np.empty((design.n, len(lams), design.y[0].size))
+    loo = LeaveOneOut(source.decompose(1.0), lams)
+    out = np.empty((design.n, len(lams), design.y[0].size))
 
     def keep(_: None, rows: Array, residuals: Array) -> None:
         out[rows] = residuals / np.sqrt(loo.weights[rows])[:, None, None]
 
     loo.feed(lambda: None, keep)
-    if len(unused := np.flatnonzero(loo.weights == 0)):  # these are held out of the fit already
-        assert whole.design is not None
-        rows = whole.design.data.take(unused)
-        out[unused] = rows.y.reshape(len(unused), 1, -1) - _predicted(
-            whole.spectrum, rows.table, lams
-        )
     return out
 
 
 def fold_predictions(
     source: InMemory, splits: list[Split], lams: Array
-) -> Iterator[tuple[Any, Array]]:
+) -> Iterator[tuple[Index, Array]]:
     """Yield each split's test rows, and their predictions, of shape (m, L, k)."""
     design = source.design
-    if source.folds_need_cg():
+    if folds_need_cg(design):
         for split in splits:
             yield split[1], IterativeFold(design.data, split, design.centre, 1.0).predictions(lams)
         return
-    data = source.square(1.0)[0].data
-    weighted = [test for _, test in splits if data.weights is None or data.weights[test].any()]
-    for test, (train, _) in zip(weighted, summarised_splits(data, splits)):
+    data = squared_up(design, 1.0)[0].data
+    for (_, test), (train, _) in zip(splits, summarised_splits(data, splits)):
         yield test, _predicted(Spectrum(train, design.centre, 1.0), data.take(test).table, lams)
 
 
-def _predicted(spectrum: Spectrum, table: Any, lams: Array) -> Array:
+def _predicted(spectrum: Spectrum, table: Table, lams: Array) -> Array:
     coefs = spectrum.coefficients(lams)
     d, count, k = coefs.shape
     intercepts = [spectrum.summary.mean_error(coefs[:, j]) for j in range(count)]
@@ -58,8 +57,6 @@ def _predicted(spectrum: Spectrum, table: Any, lams: Array) -> Array:
 
 def fold_r_squared(source: InMemory, splits: list[Split], lams: Array) -> Array:
     """Return R², averaged over folds and targets as scikit-learn does, of shape (L,)."""
-    if any(not isinstance(test, slice) and len(test) < 2 for _, test in splits):
-        raise ValueError("R² is undefined on a fold of one row. Use cv=None, or another scoring.")
     scores = []
     for fold in make_folds(source, splits):
         squares = fold.squares(lams)

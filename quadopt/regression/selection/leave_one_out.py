@@ -7,12 +7,11 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
+from quadopt.least_squares.spectral import Decomposition
+from quadopt.least_squares.summary import merge, summary_of
 from quadopt.linalg.blas import matmul
-from quadopt.linalg.least_squares.summary import merge
 from quadopt.linalg.threads import over_blocks
 from quadopt.regression.selection.folds import Errors, Fold
-from quadopt.regression.sources import Decomposition
-from quadopt.regression.tally import SELECTION_LIMIT, summary_of
 from quadopt.types import EPS, Array
 
 T = TypeVar("T")
@@ -22,9 +21,9 @@ class LeaveOneOut:
     """The residuals for a grid of penalties, each multiplied by the root of its row's weight."""
 
     def __init__(self, decomposition: Decomposition, lams: Array) -> None:
-        assert decomposition.design is not None
+        assert decomposition.rows is not None
         self.spectrum = spectrum = decomposition.spectrum
-        self.design, self.metric, self.lams = decomposition.design, decomposition.metric, lams
+        self.design, self.metric, self.lams = decomposition.rows, decomposition.row_metric, lams
         if spectrum.summary.rows < 2:
             raise ValueError("Leave-one-out needs two rows of positive weight, but X has 1 sample.")
         self.weights = (
@@ -39,19 +38,19 @@ class LeaveOneOut:
             self.missed /= self.missed.max(axis=0)
             self.least = min(1e-6, 1e8 * EPS * spectrum.condition)
             if spectrum.condition > 1e4:
-                self._orthogonalise()
+                self.W, self.c = self._orthogonalised()
         else:
             self.missed = spectrum.missed_shares(lams)
             self.least = min(0.005, 1e9 * EPS * spectrum.condition * min(spectrum.condition, 300))
 
-    def _orthogonalise(self) -> None:
+    def _orthogonalised(self) -> tuple[Array, Array]:
         """Find the weakest directions, which rounding may swamp, as what the others leave."""
         design, order = self.design, np.argsort(-self.spectrum.s)
         W = design.rotated(slice(None), self.left)
-        kept, constant = self.weights > 0, np.sqrt(self.weights)[:, None][:, : design.centre]
-        Q = qr(np.hstack([constant, W[:, order]])[kept], mode="economic", check_finite=False)[0]
-        W[np.ix_(kept, order)] = Q[:, design.centre :]
-        self.W, self.c = W, matmul(W.T, design.targets().reshape(len(W), -1))
+        constant = np.sqrt(self.weights)[:, None][:, : design.centre]
+        Q = qr(np.hstack([constant, W[:, order]]), mode="economic", check_finite=False)[0]
+        W[:, order] = Q[:, design.centre :]
+        return W, matmul(W.T, design.targets().reshape(len(W), -1))
 
     def _block(self, rows: slice) -> tuple[Array, Array]:
         """Return the residuals, of shape (rows, L, k), and whether each row's can be trusted."""
@@ -79,19 +78,18 @@ class LeaveOneOut:
             parts = [part for part in (others, summary_of(data, np.delete(rows, i))) if part]
             test = summary_of(data, rows[i : i + 1])
             assert test is not None
-            fold = Fold(merge(parts, SELECTION_LIMIT), test, self.design.centre, self.metric)
+            fold = Fold(merge(parts), test, self.design.centre, self.metric)
             yield rows[i : i + 1], np.concatenate([r for _, r in fold.residuals(self.lams)], axis=1)
 
     def feed(self, new: Callable[[], T], add: Callable[[T, Array, Array], None]) -> list[T]:
-        """Call add(sink, rows, residuals) so as to cover each weighted row; a sink a thread."""
+        """Call add(sink, rows, residuals) so as to cover each row; a sink a thread."""
 
         def work(blocks: Iterator[slice]) -> tuple[T, list[int]]:
             sink, doubtful = new(), []
             for block in blocks:
                 residuals, sure = self._block(block)
-                rows, weighted = np.arange(block.start, block.stop), self.weights[block] > 0
-                doubtful += rows[weighted & ~sure].tolist()
-                sure &= weighted
+                rows = np.arange(block.start, block.stop)
+                doubtful += rows[~sure].tolist()
                 add(sink, rows[sure], residuals if sure.all() else residuals[sure])
             return sink, doubtful
 

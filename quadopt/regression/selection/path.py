@@ -1,16 +1,21 @@
 """Ridge's coefficients over many penalties."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quadopt.display import axes, legend
+from quadopt.display import Axes, axes, legend
 from quadopt.inputs.selection import as_grid
+from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.routes import solve_spectral
+from quadopt.least_squares.spectral import Decomposition
 from quadopt.linalg import memory
-from quadopt.regression.sources import open_source
-from quadopt.types import Array
+from quadopt.regression.labelled import Accumulated
+from quadopt.regression.sources import Source, open_source
+from quadopt.types import Array, Names, TableLike
+
+_COEFFICIENTS_AT_ONCE = 2**22  # or fitted values; each is held a few times while it is judged
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,11 +36,11 @@ class RidgePath:
     coefs: Array
     intercepts: Array
     df: Array
-    feature_names: list[Any] | None
-    _units: Any
-    _targets: list[Any] | None = None
+    feature_names: Names | None
+    _units: float | Array
+    _targets: Names | None = None
 
-    def plot(self, ax: Any = None, target: int = 0) -> Any:
+    def plot(self, ax: "Axes | None" = None, target: int = 0) -> Axes:
         """Plot each coefficient against the penalty, and name the ten largest.
 
         Parameters
@@ -56,7 +61,7 @@ class RidgePath:
             ax.plot(lams, coefs[:, largest[10:500]], color="0.8", linewidth=0.7)
         lines = ax.plot(lams, coefs[:, largest[:10]])
         names = [self.feature_names[j] if self.feature_names else f"x{j}" for j in largest[:10]]
-        legend(ax, lines, names, fontsize="small")
+        legend(ax, lines, names, "small")
         penalty_axis(ax, lams)
         ax.set_ylabel("coefficient × column sd" if np.ndim(self._units) else "coefficient")
         if self.coefs.ndim == 3:
@@ -67,12 +72,12 @@ class RidgePath:
         return f"<RidgePath: {len(self.lams)} penalties, coefs of shape {self.coefs.shape}>"
 
 
-def name_target(ax: Any, targets: list[Any] | None, target: int) -> None:
+def name_target(ax: Axes, targets: Names | None, target: int) -> None:
     """Say which of several targets a plot shows."""
     ax.set_title(f"target {targets[target] if targets else target}", parse_math=False)
 
 
-def penalty_axis(ax: Any, lams: Array) -> None:
+def penalty_axis(ax: Axes, lams: Array) -> None:
     """Make the x axis logarithmic, with room for a penalty of zero."""
     ax.set_xlabel("lam")
     if lams.all():
@@ -84,8 +89,8 @@ def penalty_axis(ax: Any, lams: Array) -> None:
 
 @np.errstate(all="ignore")
 def ridge_path(
-    X: Any,
-    y: ArrayLike,
+    X: TableLike | Accumulated,
+    y: ArrayLike | None,
     lams: ArrayLike | None = None,
     *,
     fit_intercept: bool = False,
@@ -108,14 +113,42 @@ def ridge_path(
     grid = None if lams is None else as_grid(lams)
     source = open_source(X, y, sample_weight, fit_intercept, standardize)
     with source.decomposing():
-        spectrum, _, _, expand = source.decompose(source.positive(source.units))
-    grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
-    k, d = spectrum.c.shape[1], source.design.d
-    memory.require(24 * d * len(grid) * k, "The path", "Use fewer penalties or fewer targets.")
-    flat = expand(spectrum.coefficients(grid).reshape(len(spectrum.V), -1))
-    coefs = source.shaped(flat.reshape(d, -1, k).transpose(1, 0, 2))
+        decomposition = source.decompose(source.positive(source.units))
+        spectrum = decomposition.spectrum
+        grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
+        coefs = source.shaped(_coefficients(source, decomposition, grid))
     intercepts = np.array([source.intercept(coef) for coef in coefs])
     df = spectrum.fitted_shares(grid).sum(axis=0) + spectrum.centre
     return RidgePath(
         grid, coefs, intercepts, df, source.names, source.units, source.setting.targets
     )
+
+
+def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> Array:
+    """Return the fits, of shape (L, d, k). Any that the spectrum cannot certify is `ridge`'s."""
+    design, k = source.design, decomposition.spectrum.c.shape[1]
+    memory.require(
+        8 * design.d * len(lams) * k, "The path", "Use fewer penalties or fewer targets."
+    )
+    coefs = np.empty((len(lams), design.d, k))
+
+    def fill(run: Array) -> None:
+        penalty = Penalty(design.d, np.repeat(lams[run], k)[None], source.units)
+        targets = np.tile(np.arange(k), len(run))
+        if lams[run].all() and (
+            solution := solve_spectral(design, penalty, decomposition, targets)
+        ):
+            coefs[run] = solution.w.reshape(design.d, -1, k).transpose(1, 0, 2)
+        elif len(run) == 1:
+            coefs[run] = source.fit(penalty.at(float(lams[run[0]]))).coef.reshape(design.d, k)
+        else:
+            for half in np.array_split(run, 2):
+                fill(half)
+
+    order, step = (
+        np.argsort(lams),
+        max(1, _COEFFICIENTS_AT_ONCE // (k * max(design.d, design.n // 8))),
+    )
+    for start in range(0, len(lams), step):
+        fill(order[start : start + step])
+    return coefs

@@ -1,0 +1,242 @@
+"""The active-set method: block pivoting (Júdice and Pires, 1994), with descent as its safeguard.
+
+Exchanging every wrong guess at once is fast, but may cycle. When it stops helping, the method
+stays feasible and lowers the objective between face minima. None can recur, so it ends.
+
+The search runs in float64. Unless its answer is plainly right, it is then repeated from there with
+compensated residuals, which show each multiplier at the face's exact minimum.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from quadopt.constraints.faces import FaceSolver, filled
+from quadopt.constraints.guess import guess
+from quadopt.display import progress_bar
+from quadopt.inputs.bounds import Bounds
+from quadopt.inputs.controls import Controls
+from quadopt.linalg.quadratic import Point, Quadratic
+from quadopt.linalg.vectors import dots, norms, relative_size, worst_ratio
+from quadopt.solution import Solution, side_by_side
+from quadopt.solvers.driver import Outcome, settled, unattainable
+from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, Status
+from quadopt.types import EPS, Array
+
+PATIENCE = 4  # exchanges allowed without a new low in the number of wrong guesses
+_SLACK = 4  # a pull counts if it is this many times its own rounding
+_PLAINLY = EPS**-0.5  # the most that a face's conditioning can magnify a multiplier's rounding
+_HALVINGS = 8  # of a step, before stopping at the first bound that it meets
+
+
+class _Visit(NamedTuple):
+    """A point that the search has reached."""
+
+    point: Point  # within the bounds
+    optimal: bool
+    face: Outcome | None  # the solve that found it
+
+
+class _Stuck(Exception):
+    pass
+
+
+def measure(quadratic: Quadratic, bounds: Bounds, point: Point) -> tuple[float, float]:
+    """Return the relative residual of the optimality conditions, and the objective."""
+    size = quadratic.size + (quadratic.size == 0) * norms(point.r)  # ‖Aw‖ where b is zero
+    unexplained = norms(bounds.unexplained(point.w, point.r))
+    return worst_ratio(unexplained, size), quadratic.progress(point)[1]
+
+
+@np.errstate(all="ignore")
+def minimise_within(
+    column: Callable[[int | None], tuple[Quadratic, FaceSolver]], bounds: Bounds, controls: Controls
+) -> Solution:
+    """Solve for each right-hand side. `column(j)` gives its quadratic; j is None if b is 1-D."""
+    if bounds.lower.ndim == 1:
+        return _solve(_Search(*column(None), bounds, controls))
+    w, parts = np.clip(0.0 if controls.w0 is None else controls.w0, *bounds), []
+    for j in range(w.shape[1]):
+        parts.append(_solve(_Search(*column(j), bounds.column(j), controls.narrowed(w, j))))
+        w[:, j] = parts[-1].w
+    return replace(side_by_side(parts, w), active=bounds.active(w))
+
+
+def _solve(search: "_Search") -> Solution:
+    """Follow a search, and keep its history."""
+    quadratic, bounds, controls, start = (
+        search.quadratic,
+        search.bounds,
+        search.controls,
+        perf_counter(),
+    )
+    best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
+    trace, name, why = [measure(quadratic, bounds, best)], "active set", "no solve ran"
+    budget = 100 + 10 * len(best.w) if controls.max_iter is None else controls.max_iter
+    lowest, failure = trace[0], f"it reached max_iter={budget}"
+    with progress_bar(controls.progress, "solve") as bar:
+        try:
+            for _, (point, optimal, face) in zip(range(budget), search.visits(best)):
+                trace.append(measure(quadratic, bounds, point))
+                if face is not None:
+                    name, why = face.solution.solver, face.solution.reason
+                if controls.callback is not None:
+                    controls.callback(point.w.copy())
+                if bar is not None:
+                    bar.update()
+                met = optimal if controls.tol is None else trace[-1][0] <= controls.tol
+                if met or trace[-1][1] <= lowest[1]:
+                    best, lowest = point, trace[-1]
+                if met or optimal:
+                    failure = "" if met else unattainable(trace[-1][0], controls.tol or 0)
+                    break
+        except _Stuck as error:
+            failure = str(error)
+    reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
+    seconds, active, (residual, value) = perf_counter() - start, bounds.active(best.w), lowest
+    return Solution(best.w, value, residual, not failure, name, reason, seconds, trace, active)
+
+
+class _Search(NamedTuple):
+    """The method. A `state` holds −1 for each unknown at its lower bound, 1 at its upper, or 0."""
+
+    quadratic: Quadratic
+    face: FaceSolver
+    bounds: Bounds
+    controls: Controls
+    precise: bool = False
+
+    def visits(self, start: Point) -> Iterator[_Visit]:
+        """Yield a visit after each solve."""
+        for visit in self._from_afar(start):
+            if visit.optimal and (self.controls.precise or not self._plainly_right(visit)):
+                break
+            yield visit
+        w = visit.point.w
+        yield from self._replace(precise=True)._exchange(self.bounds.active(w), w)
+
+    def _from_afar(self, start: Point) -> Iterator[_Visit]:
+        quadratic, bounds, w = self.quadratic, self.bounds, start.w
+        state = bounds.active(w)
+        pressed = np.all(state * start.r > 0, where=bounds.lower < bounds.upper)
+        if quadratic.semidefinite and state.all() and pressed:  # perhaps nothing moves
+            yield _Visit(start, True, None)
+        # The unbounded minimum may be the answer, and finding it tests all of A.
+        face = self.face(np.arange(len(w)), w, self._face_controls(w))
+        unbounded = face.solution.w
+        if settled(face.status, self._face_controls(w)) and bounds.hold(unbounded):
+            yield _Visit(quadratic.point(unbounded), True, face)
+        if self.controls.w0 is None:
+            w = guess(quadratic, bounds, unbounded)
+        yield from self._exchange(bounds.active(w), w)
+
+    def _plainly_right(self, visit: _Visit) -> bool:
+        """Say whether float64 has settled the face's minimum, and the sign of each multiplier."""
+        (w, r, _), scale = visit.point, self.quadratic.scale
+        state = self.bounds.active(w)
+        if visit.face is not None and (
+            visit.face.status is not Status.CERTIFIED or w[state != 0].any()
+        ):
+            return False  # a bound other than zero moves into b, where it may cancel
+        held = (state != 0) & (self.bounds.lower < self.bounds.upper)
+        if not held.any():
+            return True
+        noise = scale * (self.quadratic.rounding(w) / scale).max()
+        return bool(np.all(state * r > _PLAINLY * noise, where=held))
+
+    def _face_controls(self, w: Array) -> Controls:
+        return Controls(w0=w if w.any() else None, precise=self.precise)
+
+    def _minimum(self, state: Array, w: Array) -> tuple[Array, Outcome | None]:
+        """Return the minimum on a face, and the solve that found it."""
+        w = np.where(state < 0, self.bounds.lower, np.where(state > 0, self.bounds.upper, w))
+        free = np.flatnonzero(state == 0)
+        if not len(free):
+            return w, None
+        face = self.face(free, w, self._face_controls(w[free]))
+        # In float64 a face only steers the search, so one that stalled will do.
+        steers = not self.precise and face.status in (Status.DOUBTFUL, Status.STALLED)
+        if not (steers or face.solution.converged or self.controls.tol is not None):
+            raise _Stuck(f"a solve for the free unknowns failed ({face.solution.reason})")
+        return filled(w, free, face.solution.w), face
+
+    def _point(self, w: Array) -> Point:
+        return (
+            Point(w, self.quadratic.precise_residual(w))
+            if self.precise
+            else self.quadratic.point(w)
+        )
+
+    def _pulled(self, state: Array, point: Point, face: Outcome | None) -> Array:
+        """Say which held unknowns the gradient pulls off their bounds, beyond its own rounding."""
+        quadratic, (w, r, _) = self.quadratic, point
+        gain, noise = 1.0, quadratic.indifference(point)
+        if self.precise and (face is None or face.remainder is not None):
+            gain = quadratic.precise_gain
+            if face is not None and face.remainder is not None:  # w is rounded; the minimum is not
+                rest = filled(0 * w, np.flatnonzero(state == 0), face.remainder)
+                r, noise = (
+                    r - quadratic.A @ rest,
+                    noise + EPS * quadratic.A.magnitudes(np.abs(rest)),
+                )
+        pull = -state * r * (self.bounds.lower < self.bounds.upper)
+        return pull > (_SLACK * (gain * quadratic.rounding(w) + noise) if (pull > 0).any() else 0)
+
+    def _exchange(self, state: Array, w: Array) -> Iterator[_Visit]:
+        """Hold every unknown that is outside, and free every one that is pulled."""
+        fewest, patience = len(w) + 1, PATIENCE
+        while patience:
+            w, face = self._minimum(state, w)
+            point, inside = self._point(w), np.clip(w, *self.bounds)
+            outside, pulled = w != inside, self._pulled(state, point, face)
+            wrong = int(np.count_nonzero(outside | pulled))
+            yield _Visit(self.quadratic.point(inside) if outside.any() else point, not wrong, face)
+            state = np.where(outside, self.bounds.active(w), state * ~pulled)
+            fewest, patience = (wrong, PATIENCE) if wrong < fewest else (fewest, patience - 1)
+        yield from self._descend(self._point(np.clip(w, *self.bounds)))
+
+    def _descend(self, point: Point) -> Iterator[_Visit]:
+        """Move towards each face's minimum as far as the bounds allow, and free only there."""
+        bounds, state, seen, cycle = self.bounds, self.bounds.active(point.w), set(), []
+        while True:
+            target, face = self._minimum(state, point.w)
+            if not bounds.hold(target):
+                point = self._bent_step(point, target - point.w)
+                now = bounds.active(point.w)
+                state = np.where((now * (target - point.w) > 0) | (state != 0), now, 0).astype(
+                    np.int8
+                )
+                yield _Visit(point, False, face)
+                continue
+            point, key = self._point(target), hash(state.tobytes())
+            pulled = self._pulled(state, point, face)
+            # Only rounding can bring a face back. Going round once more shows if that matters.
+            if cycle and key == cycle[0][0]:
+                moves = [relative_size(w - target, target, self.quadratic.scale) for _, w in cycle]
+                exact = face is None or face.remainder is not None
+                if max(moves) > (DIRECT_FLOOR if exact else ITERATIVE_FLOOR):
+                    raise _Stuck("rounding stopped all progress among nearly equal faces")
+                pulled[:] = False
+            elif key in seen:
+                cycle.append((key, target))
+                pulled &= self.precise
+            seen.add(key)
+            yield _Visit(point, not pulled.any(), face)
+            state = state * ~pulled
+
+    def _bent_step(self, point: Point, step: Array) -> Point:
+        """Go down along the step, bent by the bounds: at least as far as the first of them."""
+        bounds, (w, r, _) = self.bounds, point
+        wall = np.where(step < 0, bounds.lower, bounds.upper)
+        reach = np.where(step != 0, (wall - w) / step, np.inf)
+        first = reach.min()
+        for length in [t for t in 0.5 ** np.arange(_HALVINGS) if t > first > 0] + [first]:
+            trial = self._point(
+                np.where(reach <= length, wall, np.clip(w + length * step, *bounds))
+            )
+            if dots(trial.w - w, r + trial.r) > 0:  # twice the fall in the objective
+                break
+        return trial

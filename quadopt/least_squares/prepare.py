@@ -1,0 +1,70 @@
+"""From checked data to a design and its penalty's units."""
+
+from math import isfinite
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.inputs.regression import Data
+from quadopt.inputs.tables import SMALL
+from quadopt.least_squares.blocked import BlockedDesign
+from quadopt.least_squares.design import Design
+from quadopt.least_squares.plan import single_pays
+from quadopt.least_squares.sparse import SparseDesign
+from quadopt.least_squares.stored import SmallDesign, StoredDesign
+from quadopt.least_squares.wide import WideDesign
+from quadopt.linalg import memory
+from quadopt.types import EPS, Array
+
+
+class FirstPass(NamedTuple):
+    """What a fit will ask of X, so that the first pass can do some of it."""
+
+    direct: bool = True  # whether it will need X's product with itself
+    exact: bool = False  # whether that must be in float64
+    uniform: bool = True  # whether all columns bear one penalty, as ZZᵀ assumes
+
+
+PRODUCTS_ONLY, FOR_SUMMARY = FirstPass(direct=False), FirstPass(exact=True)
+
+
+def make_design(data: Data, centre: bool, first: FirstPass = PRODUCTS_ONLY) -> StoredDesign:
+    """Pick the form that suits X."""
+    n, d = data.table.values.shape
+    if sparse.issparse(data.table.values):
+        return SparseDesign(data, centre)
+    if n * d <= SMALL:
+        design = SmallDesign(data, centre)
+        if not isfinite(design.cross.sum()):
+            data.table.check_finite()
+        return design
+    form, (short, long) = BlockedDesign if d < n else WideDesign, sorted((n, d))
+    if first.direct and (first.uniform or d < n) and memory.fits(32 * short**2):
+        X = data.table.values
+        scattered = not isinstance(X, np.ndarray) or min(X.strides) != X.itemsize
+        single = not first.exact and single_pays(long, short, data.y[0].size, scattered)
+        return form(data, centre, single)
+    return form(data, centre)
+
+
+def centred(design: StoredDesign) -> StoredDesign:
+    """Return the design to summarise: this one, or its rows with an intercept."""
+    return design if design.centre else make_design(design.data, True, FOR_SUMMARY)
+
+
+def penalty_units(design: StoredDesign, standardize: bool) -> float | Array:
+    """Return what multiplies each coefficient's penalty: its column's variance, or 1."""
+    if not standardize:
+        return 1.0
+    about_mean = design if design.centre else make_design(design.data, True)
+    return standard_units(about_mean.squares / design.total, design)
+
+
+def standard_units(variances: Array, design: Design) -> Array:
+    """Return the variances, with 1 for the columns that hold only rounding in Z."""
+    if not np.isfinite(variances).all():
+        j = np.argmin(np.isfinite(variances))
+        raise ValueError(f"X's column {j} is too large to standardise in float64. Rescale it.")
+    # Standardising such a column would blow its noise up into a feature.
+    return np.where(np.sqrt(design.squares) > 2 * EPS * abs(design.baseline()), variances, 1.0)

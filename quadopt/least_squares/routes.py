@@ -1,0 +1,201 @@
+"""Ridge as an adapter: follow `plan`, and hand each route's quadratic to the one loop."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.errors import NotPositiveDefiniteError
+from quadopt.inputs.controls import Controls
+from quadopt.least_squares.decomposition import decompose
+from quadopt.least_squares.design import ALL, Design
+from quadopt.least_squares.dual import DualLeastSquares
+from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.plan import Form, Method, Options, Route, Shape, plan, spectrum_pays
+from quadopt.least_squares.primal import EveryDigit, GramOperator, LeastSquares
+from quadopt.least_squares.qr import row_space_qr, stacked_qr
+from quadopt.least_squares.sparse_gram import SparseGramOperator, gram_operator
+from quadopt.least_squares.spectral import Decomposition, SpectralFactor
+from quadopt.least_squares.stored import StoredDesign
+from quadopt.linalg.abilities import Effort
+from quadopt.linalg.blas import matmul
+from quadopt.linalg.compensated import two_sum
+from quadopt.linalg.factor import Factor
+from quadopt.linalg.quadratic import Quadratic
+from quadopt.linalg.vectors import norms
+from quadopt.solution import Solution, side_by_side
+from quadopt.solvers.auto import ASKED, CHOLESKY
+from quadopt.solvers.cg import ConjugateGradient
+from quadopt.solvers.cholesky import Cholesky
+from quadopt.solvers.driver import Outcome, minimise, settled
+from quadopt.solvers.protocol import Solver, has_callers_preconditioner
+from quadopt.solvers.verdict import Status
+from quadopt.types import Array, Index, PerColumn
+
+_STEPS_WITHOUT_PENALTY = 2000  # CG takes about so many, so a sparse factor may cost as much
+_QR = {Form.STACKED_QR: stacked_qr, Form.ROW_SPACE_QR: row_space_qr}
+
+
+class Fitted(NamedTuple):
+    """The coefficients' solution, and the intercept that goes with them."""
+
+    solution: Solution
+    intercept: PerColumn
+
+
+def solve_ridge(
+    design: Design, penalty: Penalty, solver: Solver | None, controls: Controls
+) -> Fitted:
+    """Fit every target, with any form of penalty."""
+    if not penalty.per_target:
+        outcome = solve_one(design, penalty, solver, controls)
+        w, remainder = outcome.solution.w, outcome.remainder
+        if (
+            remainder is not None
+            and design.small
+            and design.centre
+            and isinstance(design, StoredDesign)
+        ):
+            return Fitted(outcome.solution, design.precise_intercept(w, remainder))
+        return Fitted(outcome.solution, design.intercept(w))
+    together = solver is None and controls.plain and not penalty.unpenalised
+    pays = spectrum_pays(Shape(design.n, design.d, dense=design.dense), len(np.unique(penalty.lam)))
+    if together and pays and isinstance(design, StoredDesign) and not design.behind:
+        decomposition = decompose(design, penalty.units)
+        if solution := solve_spectral(design, penalty, decomposition, ALL):
+            return Fitted(solution, design.intercept(solution.w))
+
+    def solve(lam: float, targets: Index, controls: Controls) -> Fitted:
+        own = design if isinstance(targets, slice) else design.select(targets)
+        return solve_ridge(own, penalty.at(lam), solver, controls)
+
+    return per_target(solve, penalty.lam, design.cross.shape, controls)
+
+
+def per_target(
+    solve: Callable[[float, Index, Controls], Fitted],
+    lam: float | Array,
+    shape: tuple[int, ...],
+    controls: Controls,
+) -> Fitted:
+    """Call solve(penalty, targets, controls) once for each distinct penalty, and join the fits."""
+    values, groups = np.unique(lam, return_inverse=True)
+    if len(values) == 1:
+        return solve(float(values[0]), ALL, controls)
+    coef = np.zeros(shape) if controls.w0 is None else controls.w0.copy()
+    intercept, parts = np.empty(shape[1]), []
+    for group, value in enumerate(values.tolist()):
+        targets = np.flatnonzero(groups == group)
+        part, intercept[targets] = solve(value, targets, controls.narrowed(coef, targets))
+        coef[:, targets] = part.w
+        parts.append(part)
+    return Fitted(side_by_side(parts, coef), intercept)
+
+
+def solve_one(
+    design: Design, penalty: Penalty, solver: Solver | None, controls: Controls
+) -> Outcome:
+    """Fit with one penalty for all targets: by the first route whose answer is certified."""
+    start, A = perf_counter(), gram_operator(design, penalty)
+    options = Options(
+        solver is None, isinstance(solver, Cholesky), has_callers_preconditioner(solver),
+        controls.tol is controls.precise is None,
+    )  # fmt: skip
+    *first, last = plan(_shape(A), options)
+    why = last.reason
+    for route in first:
+        try:
+            outcome = _by_normal_equations(route, A, solver, controls)
+        except NotPositiveDefiniteError:
+            why = "the normal equations are singular to working precision"
+            continue
+        ours = solver is None and controls.max_iter is None  # the budget that may have run out
+        stopped = outcome.status is Status.OUT_OF_STEPS and not ours
+        if settled(outcome.status, controls) or stopped or outcome.status is Status.DIVERGED:
+            return outcome
+        why = f"{outcome.solution.solver} could not solve the normal equations accurately"
+    outcome = _by_qr(last, design, penalty, controls, f"{why}, so QR was used")
+    outcome.solution.seconds = perf_counter() - start
+    return outcome
+
+
+def _shape(A: GramOperator) -> Shape:
+    design, free = A.design, A.penalty.unpenalised
+    size = design.target_sizes[0]
+    lost = (norms(design.cross) < 1e-250) & (size > 0) & (size < 1e-100)
+    cheap = False
+    if free and isinstance(A, SparseGramOperator) and A.diagonal().all():
+        cheap = A.factor_cost(Effort.ORDERING) < _STEPS_WITHOUT_PENALTY * A.step_cost(1)
+    underflows = lost is not False and bool(np.any(lost))
+    return Shape(design.n, design.d, free, design.dense, design.small, underflows, cheap)
+
+
+def _by_normal_equations(
+    route: Route, A: GramOperator, solver: Solver | None, controls: Controls
+) -> Outcome:
+    design, penalty = A.design, A.penalty
+    if route.method is Method.CHOLESKY:
+        solver = CHOLESKY
+    elif route.method is Method.PLAIN_CG:
+        units = penalty.spread(np.where(penalty.units > 0, penalty.units, 1.0))
+        solver = ConjugateGradient(
+            None if route.form is Form.DUAL else sparse.diags_array(1 / units)
+        )
+    if route.form is not Form.DUAL:
+        quadratic: Quadratic = (EveryDigit if route.form is Form.EVERY_DIGIT else LeastSquares)(A)
+        return minimise(quadratic, solver, controls)
+    dual = DualLeastSquares(design, penalty)
+    if controls.w0 is not None:
+        controls = controls._replace(w0=dual.start(controls.w0))
+    outcome = minimise(dual, solver, controls)
+    outcome.solution.reason += "; X is wide, so the dual was solved"
+    return outcome
+
+
+def _refined(
+    design: Design, penalty: Penalty, factor: Factor, w: Array, controls: Controls
+) -> Outcome:
+    """Judge a route's own answer, and refine it with that route's factor."""
+    A = GramOperator(design, penalty)
+    A.factors[False] = factor
+    return minimise(LeastSquares(A), CHOLESKY, controls, proposal=w)
+
+
+def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, why: str) -> Outcome:
+    factor, w = _QR[route.form](design, penalty)
+    if not np.isfinite(w).all():
+        raise ValueError("The coefficients are beyond float64's range. Rescale X or y.")
+    small = controls.precise is None and design.small  # where the last digits cost little
+    own = Controls(controls.tol, precise=small or controls.precise)
+    outcome = _refined(design, penalty, factor, w, own)
+    solution = outcome.solution
+    move = factor.shortening(solution.w, penalty)
+    if move.any():  # the fit is the same, so the verdict stands
+        shorter = two_sum(solution.w, move)
+        solution.w = shorter.high
+        if outcome.remainder is not None:
+            outcome = outcome._replace(remainder=outcome.remainder + shorter.low)
+    solution.solver, solution.reason = "qr", why + solution.reason.removeprefix(ASKED)
+    if controls.callback is not None:
+        controls.callback(solution.w.copy())
+    return outcome
+
+
+def solve_spectral(
+    design: Design, penalty: Penalty, decomposition: Decomposition, targets: Index
+) -> Solution | None:
+    """Fit the chosen targets, each at its own positive penalty. None unless that is certified."""
+    spectrum, lams = decomposition.spectrum, np.ravel(penalty.lam)
+    w = matmul(decomposition.basis, spectrum.gains(lams) * spectrum.c[:, targets])
+    candidates = [(design, Controls())]
+    if design.n > 2 * design.d:  # the summary's few rows are quicker to judge by, if they can tell
+        candidates.insert(0, (spectrum.summary.design(design.centre, 2), Controls(precise=False)))
+    for rows, controls in candidates:
+        factor = SpectralFactor(decomposition, penalty, GramOperator(rows, penalty).scale())
+        solution = _refined(rows.select(targets), penalty, factor, w, controls).solution
+        if solution.converged:
+            solution.solver, solution.reason = "spectral", "one decomposition serves every lam"
+            return solution
+    return None

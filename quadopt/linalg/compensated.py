@@ -1,0 +1,158 @@
+"""Arithmetic with more digits than float64 has, alike on every platform.
+
+Sums and products of numbers are Knuth's and Dekker's. For a matrix product, each operand is cut
+into slices of so few bits that BLAS multiplies the leading ones exactly (Ozaki, Ogita, Oishi and
+Rump, 2012).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.inputs.sparse import with_values
+from quadopt.linalg.threads import over_blocks
+from quadopt.linalg.vectors import power_of_two
+from quadopt.types import Array, Index, Matrix, PerColumn
+
+GAIN_PER_SLICE = 2.0**-18  # each level of slices cuts a product's rounding by at least this
+BLOCK = 2**15  # entries whose slices all stay in cache
+_UPPER_HALF = np.int64(-(2**27))  # a mask that keeps 26 bits of a float64's significand
+
+
+@dataclass(frozen=True, slots=True)
+class Doubled:
+    """An array held as the unrounded sum high + low, where low is far the smaller."""
+
+    high: Array
+    low: Array
+
+    __array_ufunc__ = None  # an ndarray on the left must not treat this as a scalar
+
+    @classmethod
+    def of(cls, value: "Doubled | PerColumn") -> "Doubled":
+        """Return a value as it is, or with a low part of zero."""
+        if isinstance(value, Doubled):
+            return value
+        return cls(np.asarray(value, np.float64), np.zeros(np.shape(value)))
+
+    def rounded(self) -> Array:
+        """Return the nearest float64 array."""
+        return self.high + self.low
+
+    def transposed(self) -> "Doubled":
+        """Return the transpose of a matrix, in CSR if it is sparse."""
+        flip = (lambda M: M.T.tocsr()) if sparse.issparse(self.high) else np.transpose
+        return Doubled(flip(self.high), flip(self.low))
+
+    def summed(self) -> "Doubled":
+        """Return the sum over the first axis."""
+        unit = power_of_two(np.abs(self.high).max(axis=0))
+        first, _, second, rest = _slices(self.high, unit, 51 - len(self.high).bit_length(), 2)
+        return two_sum(first.sum(axis=0), second.sum(axis=0)) + (rest + self.low).sum(axis=0)
+
+    def __getitem__(self, key: Index | int | tuple[Index | int | None, ...]) -> "Doubled":
+        return Doubled(self.high[key], self.low[key])
+
+    def __neg__(self) -> "Doubled":
+        return Doubled(-self.high, -self.low)
+
+    def __add__(self, other: "Doubled | PerColumn") -> "Doubled":
+        other = Doubled.of(other)
+        leading = two_sum(self.high, other.high)
+        return two_sum(leading.high, leading.low + (self.low + other.low))
+
+    def __sub__(self, other: "Doubled | PerColumn") -> "Doubled":
+        return self + -other
+
+    def __mul__(self, other: "Doubled | PerColumn") -> "Doubled":
+        other = Doubled.of(other)
+        (a, a_rest), (b, b_rest) = _halves(self.high), _halves(other.high)
+        high = self.high * other.high
+        low = ((a * b - high) + a * b_rest + a_rest * b) + a_rest * b_rest
+        return Doubled(high, low + (self.high * other.low + self.low * other.high))
+
+    def __truediv__(self, other: "Doubled") -> "Doubled":
+        first = self.high / other.high
+        return two_sum(first, (self - other * first).rounded() / other.high)
+
+
+def two_sum(a: PerColumn, b: PerColumn) -> Doubled:
+    """Return a + b exactly."""
+    high = np.add(a, b)
+    share = high - a
+    return Doubled(high, (a - (high - share)) + (b - share))
+
+
+def _halves(values: Array) -> tuple[Array, Array]:
+    upper = (np.asarray(values).view(np.int64) & _UPPER_HALF).view(np.float64)
+    return upper, values - upper
+
+
+def _slices(values: Array, unit: PerColumn, bits: int, levels: int) -> Iterator[Array]:
+    """Yield, for each level, the next `bits` bits of values below `unit`, and what is left."""
+    for level in range(1, levels + 1):
+        magic = unit * (1.5 * 2.0 ** (52 - level * bits))
+        piece = values + magic
+        piece -= magic
+        values = values - piece
+        yield piece
+        yield values
+
+
+def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled:
+    """Return A @ x, for A dense or CSR and x of shape (d,) or (d, k).
+
+    Each entry's error is about ε·GAIN_PER_SLICE**levels times the largest term in its own sum.
+    """
+    if isinstance(x, Doubled):
+        return product(A, x.high, levels) + (A.high if isinstance(A, Doubled) else A) @ x.low
+    if isinstance(A, Doubled):
+        return product(A.high, x, levels) + A.low @ x
+    # Powers of two move x's sizes into A, so that a row's largest entry is its largest term.
+    v = x.reshape(len(x), -1)
+    column_unit = power_of_two(np.abs(v).max(axis=0))
+    v = v / column_unit
+    size = np.abs(v).max(axis=1)
+    unit = power_of_two(size)
+    v /= unit[:, None]
+    unit *= size > 0
+    if sparse.issparse(A):
+        values, lengths = A.data * unit[A.indices], np.diff(A.indptr)
+        largest = np.maximum.reduceat(np.append(np.abs(values), 0), A.indptr[:-1])
+        row_unit, terms = np.repeat(power_of_two(largest), lengths), int(lengths.max())
+    else:
+        values = A * unit
+        row_unit, terms = power_of_two(np.abs(values).max(axis=1, keepdims=True)), len(x)
+
+    def times(entries: Array, operand: Array) -> Array:
+        return with_values(A, entries) @ operand if sparse.issparse(A) else entries.dot(operand)
+
+    bits = (52 - terms.bit_length()) // 2
+    left, right = list(_slices(values, row_unit, bits, levels)), list(_slices(v, 1.0, bits, levels))
+    exact, low = [], times(left[-1], v)
+    for level, piece in enumerate(left[::2]):
+        exact += [times(piece, other) for other in right[: 2 * (levels - level) : 2]]
+        low += times(piece, right[2 * (levels - level) - 1])
+    high = exact[0]
+    for part in exact[1:]:
+        both = two_sum(high, part)
+        high, low = both.high, low + both.low
+    shape = A.shape[0], *x.shape[1:]
+    return two_sum((high * column_unit).reshape(shape), (low * column_unit).reshape(shape))
+
+
+def precise_residual(A: Matrix, b: Array, w: Array) -> Array:
+    """Return b − Aw, rounded once."""
+    out = np.empty(b.shape)
+
+    def work(blocks: Iterator[slice]) -> None:
+        for rows in blocks:
+            block = A if rows == slice(0, len(b)) else A[rows]
+            out[rows] = (-product(block, w, levels=1) + b[rows]).rounded()
+
+    # Each block slices all of w again, so a sparse A is taken whole.
+    step = len(b) if sparse.issparse(A) else max(64, 8 * b[0].size, 4 * BLOCK // len(w))
+    over_blocks(work, len(b), step)
+    return out

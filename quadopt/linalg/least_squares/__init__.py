@@ -1,5 +1,0 @@
-"""Penalised least squares as operators and factors.
-
-Throughout, Z and T are X and y centred (if there is an intercept), with each row multiplied by
-the square root of its weight. Neither is formed unless it is small.
-"""
