@@ -19,7 +19,7 @@ from quadopt.linalg.operators import MatrixFreeOperator, Operator
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.vectors import dots, norms, probe, relative_size, worst_ratio
 from quadopt.solution import Solution, Trace
-from quadopt.solvers.auto import CHOLESKY, as_solver
+from quadopt.solvers.auto import CHOLESKY, FORMED_UP_TO, as_solver
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.driver import checked, minimise, unattainable
 from quadopt.solvers.protocol import Solver
@@ -34,7 +34,6 @@ _LOCAL = 1e-3  # over a step of this size, the Hessian is taken not to have coll
 _FAST = 30  # an old factor serves for as long as each step is so many times shorter
 _ARMIJO = 1e-4  # the share of the promised fall that a step must deliver
 _IDLE_STEPS = 2  # that may pass without a fall which rounding lets fun or grad show
-_FORMED_UP_TO = 2000  # the order up to which products can form the Hessian, if CG is slow
 _NO_MINIMUM = "fun may be unbounded below, or have no minimum that it attains"
 
 
@@ -150,8 +149,8 @@ class _Function:
             return LinearOperator(
                 (d, d), lambda v: _as_vector(hessp(w.copy(), v), "hessp(w, v)", w), dtype=float
             )
-        H = self.hess and self.hess(w.copy())
-        if (shape := np.shape(H)) != (d, d):
+        assert self.hess is not None
+        if (shape := np.shape(H := self.hess(w.copy()))) != (d, d):
             raise ValueError(f"hess(w) must have shape {d, d}, but has {shape}.")
         return H
 
@@ -159,7 +158,7 @@ class _Function:
         self, here: _Iterate, step: Array, first_value: float
     ) -> tuple[float, Array, float] | None:
         """Return a length at which fun falls, with the point and its value."""
-        slope, length = dots(here.gradient, step), 1.0
+        slope, length = float(dots(here.gradient, step)), 1.0
         while not np.array_equal(w := here.w + length * step, here.w):
             value = self.value(w)
             if value < here.value + _ARMIJO * length * slope:
@@ -170,7 +169,7 @@ class _Function:
             level = length == 1 and value <= here.value + 1e-9 * (
                 abs(here.value) + abs(first_value)
             )
-            if level and abs(dots(self.gradient(w), step)) < -slope / 2:
+            if level and abs(float(dots(self.gradient(w), step))) < -slope / 2:
                 return length, w, value
             length /= 2
         return None
@@ -216,7 +215,7 @@ class _Newton:
             if not finished:
                 self._check_budget(budget)
                 fall, found = (
-                    -dots(here.gradient, step),
+                    -float(dots(here.gradient, step)),
                     self.f.search(here, step, self.start.value),
                 )
                 unseen = found is not None and found[2] > here.value - 1e-13 * abs(here.value)
@@ -260,7 +259,7 @@ class _Newton:
     def _solve(self, H: Operator, b: Array, tol: float | None, w0: Array | None = None) -> Array:
         """Solve Hx = b. Products form H once CG has spent as many, and from then on."""
         may_form = (
-            self.solver is None and isinstance(H, MatrixFreeOperator) and len(b) <= _FORMED_UP_TO
+            self.solver is None and isinstance(H, MatrixFreeOperator) and len(b) <= FORMED_UP_TO
         )
         try:
             controls = Controls(tol, max(len(b), 100) if may_form else None, w0)
@@ -268,6 +267,10 @@ class _Newton:
             if may_form and not solution.converged:
                 self.solver = CHOLESKY
                 return self._solve(H, b, tol)
+            if (
+                tol and status is Status.STALLED
+            ):  # in uneven units, a residual may not be able to fall
+                return self._solve(H, b, None)
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 f"The Hessian at step {len(self.trace) - 1} is not positive definite, so fun is "

@@ -242,7 +242,7 @@ def _checked(
 
 def posed(problem: QuadraticProblem) -> Posed:
     """Return what a problem holds, for the caller's data as they are now."""
-    held, A = problem._posed, problem._watch and problem._watch.replacement()
+    held, A = problem._posed, problem._watch.replacement() if problem._watch else None
     return held if A is None else held._replace(quadratic=Quadratic(A, held.quadratic.b))
 
 

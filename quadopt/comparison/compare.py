@@ -69,7 +69,11 @@ def compare(
 
 
 def _defaults(problem: QuadraticProblem) -> dict[str, str | Solver]:
-    solvers = {"cholesky": "cholesky", "cg": "cg", "cg, no Jacobi": ConjugateGradient(None)}
+    solvers: dict[str, str | Solver] = {
+        "cholesky": "cholesky",
+        "cg": "cg",
+        "cg, no Jacobi": ConjugateGradient(None),
+    }
     names = ["gd", "scipy", "scipy-cg"][: 3 if problem.lower is None else 2]
     if len(problem.b) <= 500 and find_spec("cvxpy"):
         names.append("cvxpy")
@@ -90,7 +94,7 @@ def _labelled(solvers: Unchecked) -> list[tuple[str, str | Solver]]:
     return pairs
 
 
-def _label(solver: str | Solver) -> str:
+def _label(solver: object) -> str:
     """Name a solver by its settings that differ from the defaults."""
     name = getattr(solver, "name", str(solver))
     settings = []

@@ -200,7 +200,8 @@ class _Search(NamedTuple):
 
     def _descend(self, point: Point) -> Iterator[_Visit]:
         """Move towards each face's minimum as far as the bounds allow, and free only there."""
-        bounds, state, seen, cycle = self.bounds, self.bounds.active(point.w), set(), []
+        bounds, state, seen = self.bounds, self.bounds.active(point.w), set()
+        cycle: list[tuple[int, Array]] = []
         while True:
             target, face = self._minimum(state, point.w)
             if not bounds.hold(target):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import ddot
 
-from quadopt.types import Array, Names, Unchecked
+from quadopt.types import Array, Matrix, Names, Unchecked
 
 FLOAT = np.dtype(np.float64)
 UNTHREADED_DOT = 10_000  # on longer vectors BLAS wakes threads, which then spin and slow our own
@@ -43,7 +43,7 @@ def as_real(value: Unchecked, name: str) -> Array:
     if array.dtype.kind in "fiub":
         return array
     if array.dtype.kind == "c":
-        index = np.unravel_index(np.argmax(array.imag != 0), array.shape) if array.size else ()
+        index = next(iter(np.argwhere(array.imag != 0).tolist()), [0] * array.ndim)
         raise ValueError(
             f"Complex data not supported: {place(name, index)} is complex. "
             "Pass the real part if that is what you mean."
@@ -51,6 +51,11 @@ def as_real(value: Unchecked, name: str) -> Array:
     if array.dtype.kind in "OUS":
         return _from_objects(np.asarray(value, dtype=object), name)
     raise TypeError(f"{name} has dtype {array.dtype}. Convert it to numbers, in units you choose.")
+
+
+def dense(block: Matrix) -> Array:
+    """Return a block of a dense or sparse table as an array."""
+    return block if isinstance(block, np.ndarray) else block.toarray()
 
 
 def _from_objects(array: Array, name: str) -> Array:

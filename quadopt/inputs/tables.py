@@ -54,12 +54,12 @@ def as_table(X: Unchecked, name: str = "X", order: Names | None = None) -> Table
     elif nw.dependencies.is_pandas_dataframe(X):
         table = _from_pandas(X, name, order)
     elif nw.dependencies.is_polars_dataframe(X) and _plain_polars(X, order):
-        table = Table(X.to_numpy().astype(np.float64, copy=False), X.columns)
+        table = Table(X.to_numpy().astype(np.float64, copy=False), list(X.columns))
     elif hasattr(X, "npartitions") and hasattr(X, "columns"):
         raise TypeError(f"{name} is a Dask frame, which this call cannot take. Compute it first.")
     elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        names = _matched(frame.columns, order, name)
-        table = _from_columns([frame.get_column(key) for key in names], names, name)
+        names = _matched(list(frame.columns), order, name)
+        table = _from_columns([frame.get_column(str(key)) for key in names], names, name)
     elif isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame. Collect it first.")
     else:

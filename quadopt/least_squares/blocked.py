@@ -75,8 +75,9 @@ class BlockedDesign(StreamedDesign):
         """Hand each thread float64 blocks of its rows: of X, or contiguous ones of X − shift."""
         X, d = self.X, self.d
         is_array = isinstance(X, np.ndarray)
-        by_row = is_array and abs(X.strides[0]) >= abs(X.strides[1])
-        ready = readable(X) and not (shifted and (self.centre or not X.flags.c_contiguous))
+        by_row = isinstance(X, np.ndarray) and abs(X.strides[0]) >= abs(X.strides[1])
+        as_it_lies = isinstance(X, np.ndarray) and X.flags.c_contiguous and not self.centre
+        ready = readable(X) and (as_it_lies or not shifted)
         if isinstance(X, Columns):
             step = max(step, 2 * _SHORTEST_RUN)
         elif is_array and not by_row:

@@ -14,7 +14,7 @@ from quadopt.least_squares.primal import column_noise, is_sound
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul, symmetrised
 from quadopt.linalg.dense import DenseFactor
-from quadopt.linalg.vectors import dots, norms, quotient, scaled
+from quadopt.linalg.vectors import column_norms, dots, norms, reciprocal, scaled
 from quadopt.types import EPS, Array
 
 # The least scaled eigenvalue at which a product keeps about 12 digits of the fit.
@@ -81,7 +81,7 @@ def _by_product(design: Design, limit: float) -> Rows | None:
         return None
     sound, factor = varying, _sound_factor(gram, varying, cross, limit)
     if factor is None and not design.small and design.dense and np.isfinite(gram).all():
-        inverse = quotient(1.0, np.sqrt(np.abs(gram.diagonal())))
+        inverse = reciprocal(np.sqrt(np.abs(gram.diagonal())))
         _, pivots, rank, _ = lapack.dpstrf(scaled(inverse, gram) * inverse, 10 * limit, 1)
         if 0 < len(varying) - rank <= d // 4:
             sound = np.sort(pivots[:rank] - 1)
@@ -98,7 +98,7 @@ def _by_product(design: Design, limit: float) -> Rows | None:
     w[sound] = factor.solve(cross[sound])
     misfit = design.targets().reshape(design.n, -1) - design.times(w)
     if not len(weak):
-        return Rows(R, U, norms(misfit) ** 2, sound=True)
+        return Rows(R, U, column_norms(misfit) ** 2, sound=True)
     novel = np.zeros((d, len(weak)))  # each weak column, less its best fit by the sound ones
     novel[weak, np.arange(len(weak))] = 1
     novel[sound] -= factor.solve(symmetrised(gram)[np.ix_(sound, weak)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.compensated import Doubled
-from quadopt.linalg.vectors import norms, peaks, quotient, scaled
+from quadopt.linalg.vectors import column_norms, norms, peaks, quotient, scaled
 from quadopt.types import Array, Index, PerColumn
 
 ALL = slice(None)
@@ -95,7 +95,7 @@ class Design(ABC):
     @cached_property
     def squares(self) -> Array:
         """The diagonal of ZᵀZ."""
-        return norms(self.part()) ** 2  # type: ignore[return-value]
+        return column_norms(self.part()) ** 2
 
     def gram(self, single: bool = False) -> Array:
         """Return the lower triangle of ZᵀZ, F-ordered, perhaps only as accurate as float32."""
@@ -148,8 +148,9 @@ class Design(ABC):
         return sizes_of(self.targets())
 
     def baseline(self) -> Array:
-        """Return the length that centring has taken off each column."""
-        own = self.total**0.5 * (self.shift + self.offset)
+        """Return the length that centring has taken off each column, as far as its rounding shows."""
+        top = 1.0 if self.weights is None else self.weights[self.heaviest]
+        own = shown_weight(self.total, top) ** 0.5 * (self.shift + self.offset)
         return own + self.behind.baseline if self.behind else own
 
     def intercept(self, w: Array) -> PerColumn:
@@ -179,3 +180,8 @@ def sizes_of(T: Array) -> tuple[PerColumn, PerColumn]:
     """Return `Design.target_sizes` for these targets."""
     size = norms(T)
     return size, quotient(peaks(T), size)
+
+
+def shown_weight(total: float, top: float) -> float:
+    """Return the weight with which the rows' rounding reaches Z. The intercept absorbs the top row's."""
+    return min(total, 2 * max(total - top, 0))

@@ -20,10 +20,12 @@ from quadopt.linalg.factor import Factor
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
 from quadopt.linalg.threads import serial_blas
 from quadopt.linalg.vectors import (
+    column_norms,
     dots,
     norm_ratio,
     norms,
     quotient,
+    reciprocal,
     relative_size,
     scaled,
     total,
@@ -44,12 +46,12 @@ class DualOperator(ProductOperator):
         # With no penalty at all, the limit of the ridge path has the least norm in its units.
         metric = penalty.spread(penalty.diagonal / self.mu if self.mu else penalty.units)
         self.free = np.flatnonzero(metric == 0)
-        self.inverse = quotient(1.0, metric)
+        self.inverse = reciprocal(metric)
         self.free_columns = design.part(columns=self.free) if len(self.free) else None
         spans = [design.weighted(np.ones((design.n, 1)))] * design.centre
         spans += [] if self.free_columns is None else [self.free_columns]
         span = np.hstack(spans) if spans else np.empty((design.n, 0))
-        self.Q = span * quotient(1.0, norms(span))
+        self.Q = span * reciprocal(column_norms(span))
         if self.free_columns is not None:
             self.Q = orth(self.Q)
         self.typical = float(dots(design.squares, self.inverse)) / design.n

@@ -22,7 +22,16 @@ from quadopt.linalg.factor import Factor
 from quadopt.linalg.operators import Operator, gram_magnitudes, require_dense
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
 from quadopt.linalg.threads import serial_blas
-from quadopt.linalg.vectors import dots, norm_ratio, norms, probe, quotient, scaled, worst_ratio
+from quadopt.linalg.vectors import (
+    dots,
+    norm_ratio,
+    norms,
+    probe,
+    quotient,
+    reciprocal,
+    scaled,
+    worst_ratio,
+)
 from quadopt.types import EPS, Array, PerColumn
 
 _SUMMED_AT_ONCE = 256  # BLAS sums a few hundred terms between roundings
@@ -195,7 +204,7 @@ class EveryDigit(LeastSquares):
         scale = factor.scale if factor else self.scale
         errors = np.multiply.outer(1 / scale, norms(scaled(scale, w)))
         level = abs(design.shift + design.offset).dot(errors)
-        worst = max(worst_ratio(errors, abs(w)), worst_ratio(level, abs(design.intercept(w))))
+        worst = max(worst_ratio(errors, abs(w)), worst_ratio(level, np.abs(design.intercept(w))))
         return Sensitivity(condition, 10 * worst * (factor.least_eigenvalue**-0.5 if factor else 1))
 
 
@@ -203,7 +212,7 @@ class RowWatch:
     """Knows a regression's rows by their gradient at a fixed point."""
 
     def __init__(self, operator: GramOperator) -> None:
-        self.watched, self.inverse = operator, quotient(1.0, np.sqrt(operator.design.squares))
+        self.watched, self.inverse = operator, reciprocal(np.sqrt(operator.design.squares))
         self.known = self._fingerprint()
 
     @np.errstate(all="ignore")

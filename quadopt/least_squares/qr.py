@@ -11,7 +11,7 @@ from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.primal import column_noise
 from quadopt.linalg import memory
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.vectors import norms, quotient, scaled
+from quadopt.linalg.vectors import column_norms, norms, reciprocal, scaled
 from quadopt.types import EPS, Array
 
 
@@ -52,13 +52,13 @@ class PivotedFactor(QRFactor):
         combination = self._back(R[:rank, rank:])
         # Noise on a column in small units would pass for a real dependence on it.
         if rank < d:
-            uncertainty = EPS * norms(self._back(np.eye(rank)).T)
+            uncertainty = EPS * column_norms(self._back(np.eye(rank)).T)
             doubt = combination * (np.abs(combination) < uncertainty[:, None])
             combination -= doubt * (norms(self.R @ doubt) < 2 * EPS)  # if it stays a null vector
         self.null = np.zeros((d, d - rank))
         self.null[order] = np.vstack([-combination, np.eye(d - rank)])
         self.null /= self.unit[:, None]
-        super().__init__(norms(matrix))
+        super().__init__(column_norms(matrix))
 
     def _back(self, v: Array, trans: int = 0) -> Array:
         return lapack.dtrtrs(self.R, v, 0, trans)[0] if v.size else v
@@ -105,7 +105,7 @@ def graded_qr(matrix: Array) -> tuple[Array, Array, Array, Array]:
 
 def minimum_norm(matrix: Array, targets: Array, penalty: Penalty) -> Array:
     """Solve a small least-squares problem of any rank. `penalty` says what is shortest."""
-    factor = PivotedFactor(matrix, column_noise(norms(matrix), 0.0, len(matrix)))
+    factor = PivotedFactor(matrix, column_noise(column_norms(matrix), 0.0, len(matrix)))
     w = factor.fit(targets)
     return w + factor.shortening(w, penalty)
 
@@ -117,7 +117,7 @@ def stacked_qr(design: Design, penalty: Penalty) -> tuple[QRFactor, Array]:
     R = np.vstack([R, penalty.rows(), np.zeros((int(not len(R)), design.d))])
     baseline = np.where(penalty.diagonal > 0, 0.0, design.baseline())
     rows = design.behind.rows if design.behind else design.n
-    factor = PivotedFactor(R, column_noise(norms(R), baseline, rows))
+    factor = PivotedFactor(R, column_noise(column_norms(R), baseline, rows))
     if design.d > design.n and factor.null.size:
         return row_space_qr(design, penalty)  # which finds the shortest fit directly
     return factor, factor.fit(U.reshape(len(U), *design.y.shape[1:]))
@@ -139,7 +139,7 @@ def row_space(
     order, Q, R, rows = graded_qr((Z / root).T)
     rank = len(R)
     if exact_rank:  # rounding would pass for further rows; only equal scales tell them apart
-        Z *= quotient(1.0, column_noise(norms(Z), design.baseline()[columns], design.n))
+        Z *= reciprocal(column_noise(column_norms(Z), design.baseline()[columns], design.n))
         pivots = np.abs(qr(Z.T, True, mode="raw", pivoting=True)[1].diagonal())
         rank = int(np.sum(pivots > EPS * max(1.0, sqrt(len(columns) / design.n))))
     basis, reduced = np.empty((len(columns), rank)), np.empty((design.n, rank))
@@ -153,13 +153,13 @@ class RowSpaceFactor(QRFactor):
     def __init__(self, design: Design, penalty: Penalty) -> None:
         diagonal, units = penalty.spread(penalty.diagonal), penalty.spread(penalty.units)
         self.held, self.free = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
-        self.lams, shortest = diagonal[self.held], np.where(units > 0, units, 1.0)[self.free]
-        self.held_basis, held_part = row_space(design, self.held, self.lams, False)
+        lams, shortest = diagonal[self.held], np.where(units > 0, units, 1.0)[self.free]
+        self.held_basis, held_part = row_space(design, self.held, lams, False)
         self.free_basis, free_part = row_space(design, self.free, shortest, True)
         # A last column of zeros keeps the matrix from being empty.
         reduced = np.hstack([held_part, free_part, np.zeros((design.n, 1))])
         stacked = np.vstack([reduced, np.eye(held_part.shape[1], reduced.shape[1])])
-        self.inner = PivotedFactor(stacked, column_noise(norms(stacked), 0.0, len(stacked)))
+        self.inner = PivotedFactor(stacked, column_noise(column_norms(stacked), 0.0, len(stacked)))
         super().__init__(np.sqrt(design.squares + diagonal))
 
     def expand(self, coordinates: Array) -> Array:
@@ -170,12 +170,9 @@ class RowSpaceFactor(QRFactor):
         return w
 
     def solve(self, b: Array) -> Array:
-        along = self.held_basis.T @ b[self.held]
-        coordinates = np.concatenate([along, self.free_basis.T @ b[self.free], 0 * b[:1]])
-        w = self.expand(self.inner.solve(coordinates))
-        if len(along) < len(self.held):  # outside the row space, A is the penalty alone
-            w[self.held] += scaled(1 / self.lams, b[self.held]) - self.held_basis @ along
-        return w
+        """Solve within the span of the bases, where the fit lies."""
+        parts = self.held_basis.T @ b[self.held], self.free_basis.T @ b[self.free], 0 * b[:1]
+        return self.expand(self.inner.solve(np.concatenate(parts)))
 
 
 def row_space_qr(design: Design, penalty: Penalty) -> tuple[QRFactor, Array]:

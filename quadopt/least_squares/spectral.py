@@ -14,7 +14,7 @@ from quadopt.least_squares.stored import StoredDesign
 from quadopt.least_squares.summary import Summary
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.vectors import dots, norms, quotient, scaled
+from quadopt.linalg.vectors import column_norms, dots, reciprocal, scaled
 from quadopt.types import EPS, Array
 
 
@@ -34,20 +34,20 @@ def _svd(R: Array) -> tuple[Array, Array, Array]:
     flip = R.shape[0] < R.shape[1]
     B = R.T if flip else R
     # The eigenvectors of the product are quickest. They serve if the other side is orthogonal too.
-    order = np.argsort(-norms(B))
+    order = np.argsort(-column_norms(B))
     product = gram(B[:, order])
     if np.isfinite(product).all():
         right = np.empty(product.shape)
         values, right[order] = eigh(product, driver="evd", overwrite_a=True, check_finite=False)
         left = matmul(B, right)
-        s = norms(left)
-        left *= quotient(1.0, s)
+        s = column_norms(left)
+        left *= reciprocal(s)
         if (
             values[0] > 1e-5 * values[-1] > 1e-280
             or np.abs(gram(left) - np.eye(len(s))).max() < 3e-11
         ):
             return (right, s, left) if flip else (left, s, right)
-    lengths = norms(R)
+    lengths = column_norms(R)
     if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
         W, s, Vt = svd(R, full_matrices=False, check_finite=False)
         return W, s * (s > 2 * EPS * len(s) ** 0.5 * s[0]), Vt.T  # below that, all is rounding
@@ -80,7 +80,7 @@ class Spectrum:
         self.summary, self.centre = summary, centre
         R, U = summary.system(centre)
         root = np.broadcast_to(np.sqrt(metric), R.shape[1])
-        lengths = norms(R)
+        lengths = column_norms(R)
         used = (lengths > 0) & np.isfinite(root)
         W, s, V = np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
         if used.any():
@@ -88,14 +88,14 @@ class Spectrum:
             V = np.zeros((len(root), len(s)))
             V[used] = scaled(1 / root[used], part)
         noise = column_noise(lengths, summary.baseline(centre), summary.rows)
-        real = s > EPS * norms(scaled(noise, V))
+        real = s > EPS * column_norms(scaled(noise, V))
         W, self.s, self.V = W[:, real], s[real], V[:, real]
         self.c = matmul(W.T, U) if W.size else np.empty((0, U.shape[1]))
         self.rest = summary.rest
         if len(self.s) < len(R):
             outside = U - matmul(W, self.c) if W.size else U
             self.rest = self.rest + dots(outside, outside)
-        self.condition = float((norms(scaled(lengths, self.V)) / self.s).max(initial=1.0))
+        self.condition = float((column_norms(scaled(lengths, self.V)) / self.s).max(initial=1.0))
 
     def gains(self, lams: Array) -> Array:
         """Return s / (s² + λ), of shape (r, len(lams))."""
@@ -151,7 +151,7 @@ class SpectralFactor(Factor):
         self.values = decomposition.spectrum.s[:, None] ** 2 + self.lams
         self.complete = len(self.values) == len(scale)
         # The largest of the inverse's Rayleigh quotients along V, and beyond V.
-        largest = (np.reshape(norms(scaled(scale, self.V)), (-1, 1)) ** 2 / self.values).max(
+        largest = (column_norms(scaled(scale, self.V))[:, None] ** 2 / self.values).max(
             0, initial=0
         )
         if not self.complete:

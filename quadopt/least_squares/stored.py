@@ -101,6 +101,8 @@ class SmallDesign(StoredDesign):
     """Z and T held whole, because they are no larger than a few blocks."""
 
     small = True
+    Z: Array
+    T: Array
 
     def __init__(self, data: Data, centre: bool) -> None:
         StoredDesign.__init__(self, data, centre)

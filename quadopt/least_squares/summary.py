@@ -9,7 +9,7 @@ import numpy as np
 
 from quadopt.inputs.regression import Data
 from quadopt.least_squares.compress import WELL_CONDITIONED, compress
-from quadopt.least_squares.design import Behind, Original
+from quadopt.least_squares.design import Behind, Original, shown_weight
 from quadopt.least_squares.moments import Moments, moments_of
 from quadopt.least_squares.plan import STACKED_QR_UP_TO
 from quadopt.least_squares.prepare import FirstPass, make_design
@@ -40,6 +40,8 @@ class Summary(NamedTuple):
     rest : ndarray of shape (k,)
     moments : Moments or None
         Kept where the rows cannot be read again.
+    top_weight : float
+        That of the heaviest row.
     """
 
     rows: int
@@ -50,7 +52,8 @@ class Summary(NamedTuple):
     R: Array
     U: Array
     rest: Array
-    moments: Moments | None = None
+    moments: Moments | None
+    top_weight: float
 
     def mean(self) -> Array:
         """Return the means of X."""
@@ -81,8 +84,8 @@ class Summary(NamedTuple):
         return SmallDesign.of(R, U, Behind(self.rows, self.baseline(centre), rest, original))
 
     def baseline(self, centre: bool) -> Array:
-        """Return the length that centring took off each column."""
-        return np.sqrt(self.weight) * self.mean() * centre
+        """As `Design.baseline`."""
+        return np.sqrt(shown_weight(self.weight, self.top_weight)) * self.mean() * centre
 
     def reordered(self, columns: Array, targets: Array) -> "Summary":
         """Return the summary with its columns and its targets in another order."""
@@ -121,9 +124,9 @@ def summarise(design: StoredDesign, limit: float = WELL_CONDITIONED, last: bool 
         moments = Moments(Doubled.of(design.total), two_sum(shift, offset), products)
     elif last:
         moments = moments_of(design)
-    logs = 0.0 if weights is None else float(np.log(weights).sum())
+    logs, top = (0.0, 1.0) if weights is None else (np.log(weights).sum(), weights.max())
     moments = moments if moments and moments.in_range() else None
-    return Summary(n, design.total, logs, shift, offset, R, U, rest, moments)
+    return Summary(n, design.total, logs, shift, offset, R, U, rest, moments, top)
 
 
 def summary_of(data: Data, rows: Index, last: bool = False) -> Summary | None:
@@ -162,6 +165,7 @@ def merge(parts: Sequence[Summary], limit: float = SELECTION_LIMIT) -> Summary:
     shift = first.shift + (first.offset + drift)
     offset = ((first.shift - shift) + first.offset) + drift
     rows, logs = sum(part.rows for part in parts), sum(part.log_weight for part in parts)
+    top = max(part.top_weight for part in parts)
     each = [part.moments for part in parts if part.moments]
     moments = reduce(Moments.merged, each) if len(each) == len(parts) else None
-    return Summary(rows, weight, logs, shift, offset, R, U, np.asarray(rest), moments)
+    return Summary(rows, weight, logs, shift, offset, R, U, np.asarray(rest), moments, top)

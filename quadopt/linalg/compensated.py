@@ -118,7 +118,7 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
     unit = power_of_two(size)
     v /= unit[:, None]
     unit *= size > 0
-    if sparse.issparse(A):
+    if not isinstance(A, np.ndarray):
         values, lengths = A.data * unit[A.indices], np.diff(A.indptr)
         largest = np.maximum.reduceat(np.append(np.abs(values), 0), A.indptr[:-1])
         row_unit, terms = np.repeat(power_of_two(largest), lengths), int(lengths.max())
@@ -145,12 +145,12 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
 
 def precise_residual(A: Matrix, b: Array, w: Array) -> Array:
     """Return b − Aw, rounded once."""
-    out = np.empty(b.shape)
+    out, levels = np.empty(b.shape), 2 if A.size <= BLOCK else 1  # one is enough for the promise
 
     def work(blocks: Iterator[slice]) -> None:
         for rows in blocks:
             block = A if rows == slice(0, len(b)) else A[rows]
-            out[rows] = (-product(block, w, levels=1) + b[rows]).rounded()
+            out[rows] = (-product(block, w, levels) + b[rows]).rounded()
 
     # Each block slices all of w again, so a sparse A is taken whole.
     step = len(b) if sparse.issparse(A) else max(64, 8 * b[0].size, 4 * BLOCK // len(w))

@@ -20,12 +20,15 @@ def dots(u: Array, v: Array) -> PerColumn:
 
 def norms(v: Array) -> PerColumn:
     """Return each column's length, safe from overflow and underflow."""
-    if v.ndim == 1:
-        return dnrm2(v)
-    lengths = np.sqrt(dots(v, v))
-    if v.size and not 1e-140 < lengths[lengths.argmin()] <= lengths[lengths.argmax()] < 1e140:
+    return dnrm2(v) if v.ndim == 1 else column_norms(v)
+
+
+def column_norms(M: Array) -> Array:
+    """As `norms`, for a matrix."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", M, M))
+    if M.size and not 1e-140 < lengths[lengths.argmin()] <= lengths[lengths.argmax()] < 1e140:
         for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):
-            lengths[j] = dnrm2(v[:, j])
+            lengths[j] = dnrm2(M[:, j])
     return lengths
 
 
@@ -55,7 +58,7 @@ def summed(parts: Iterable[Array]) -> Array:
 
 def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
     """Return the largest top / bottom, where 0/0 is 0 and NaN is infinite."""
-    if isinstance(top, float):
+    if isinstance(top, float) and isinstance(bottom, float):
         ratio = top / bottom if bottom else inf if top else 0.0
     else:
         with np.errstate(all="ignore"):
@@ -77,6 +80,11 @@ def norm_ratio(w: Array, scale: Array) -> PerColumn:
     return quotient(norms(scaled(scale, w)), scale.item(scale.argmin()) * norms(w))
 
 
+def reciprocal(values: Array) -> Array:
+    """Return 1 / values, with zero for zero."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
+
+
 def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
     """Return top / bottom, with zero for the columns where bottom is zero."""
     if isinstance(bottom, float):
@@ -84,7 +92,7 @@ def quotient(top: PerColumn, bottom: PerColumn) -> PerColumn:
     return np.divide(top, bottom, out=np.zeros(bottom.shape), where=bottom != 0)
 
 
-def power_of_two(values: PerColumn) -> PerColumn:
+def power_of_two(values: PerColumn) -> Array:
     """Return a power of two just above each value: a scale that causes no rounding."""
     return np.ldexp(1.0, np.minimum(np.maximum(np.frexp(values)[1], -1020), 1020))
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from quadopt.inputs.arrays import as_floats, check_not_negative
+from quadopt.inputs.arrays import as_floats, check_not_negative, dense
 from quadopt.inputs.controls import as_flag
 from quadopt.least_squares.spectral import Spectrum
 from quadopt.linalg import memory
@@ -117,21 +116,33 @@ class BayesianFit(RidgeFit):
     _squares: Array  # (r, 1): their squared singular values
     _metric: Array
     _mean: Array
+    _mean_low: Array | float = 0.0  # what the rounding of `_mean` left out
+
+    def _beyond(self, rows: Array) -> Array:
+        """Return the rows' part that the data do not inform, where the prior stands."""
+        for _ in range(2):  # the second pass removes what the first one's cancellation left
+            rows = rows - matmul(matmul(rows, self._V), self._V.T) * self._metric
+        return rows
 
     def _variance(self, rows: Array) -> Array:
         """Return xᵀ(ZᵀZ + λ·metric)⁻¹x, of shape (m, k), for dense centred rows."""
-        lam, along = np.ravel(self.lam), matmul(rows, self._V)
-        out = matmul(along**2, 1 / (self._squares + lam))
-        if self._V.shape[1] < len(self._V):  # elsewhere the prior stands
-            beyond = rows - matmul(along, self._V.T) * self._metric
-            out = out + (beyond**2 @ (1 / self._metric))[:, None] / lam
+        lam = np.ravel(self.lam)
+        out = matmul(matmul(rows, self._V) ** 2, 1 / (self._squares + lam))
+        if self._V.shape[1] < len(self._V):
+            out = out + (self._beyond(rows) ** 2 @ (1 / self._metric))[:, None] / lam
         return out
 
     def _uninformed(self) -> Array:
         """Return each coefficient's prior variance, times λ, that the data leave untouched."""
-        if self._V.shape[1] == len(self._V):
-            return np.zeros(len(self._V))
-        return np.maximum(1 / self._metric - (self._V**2).sum(axis=1), 0)
+        d, r = self._V.shape
+        if r == d:
+            return np.zeros(d)
+        left = 1 / self._metric - (self._V**2).sum(axis=1)
+        cancelled = np.flatnonzero(left * self._metric < 1e-3)
+        left[cancelled] = self._beyond(1.0 * (cancelled[:, None] == np.arange(d))) ** 2 @ (
+            1 / self._metric
+        )
+        return left
 
     @property
     def feature_means(self) -> Array:
@@ -145,8 +156,9 @@ class BayesianFit(RidgeFit):
     def covariance(self) -> Array:
         V, noises = self._V, np.atleast_1d(self.noise_variance)
         d, r = V.shape
-        memory.require(8 * (len(noises) + 2) * d**2, "The covariance", "Use predict or summary.")
-        prior = np.diag(1 / self._metric) - V @ V.T if r < d else 0.0
+        memory.require(8 * (len(noises) + 4) * d**2, "The covariance", "Use predict or summary.")
+        beyond = self._beyond(np.eye(d)) / np.sqrt(self._metric) if r < d else np.empty((d, 0))
+        prior = beyond @ beyond.T
         blocks = [
             noise * (V @ scaled(1 / (self._squares[:, 0] + lam), V.T) + prior / lam)
             for lam, noise in np.broadcast(np.ravel(self.lam), noises)
@@ -174,14 +186,14 @@ class BayesianFit(RidgeFit):
         if not return_std:
             return super().predict(X)
         if is_dask(X):
-            both = lazily(lambda rows: np.stack(self.predict(rows, True), axis=-1), X)
+            both = lazily(lambda rows: np.stack([*self.predict(rows, True)], axis=-1), X)
             return both[..., 0], both[..., 1]
         table = features(X, self.feature_names, len(self.coef))
         mean = linear_map(table, self.coef, self.intercept)
         variance, step = np.empty((len(mean), self.coef[0].size)), max(16, 2**19 // len(self.coef))
         for start in range(0, len(mean), step):
             rows = table.values[start : start + step]
-            rows = (rows.toarray() if sparse.issparse(rows) else rows) - self._mean
+            rows = dense(rows) - self._mean - self._mean_low
             variance[start : start + step] = self._variance(rows.astype(np.float64, copy=False))
         variance += 1 + self._setting.centre / self._setting.total
         return mean, np.sqrt(variance * self.noise_variance).reshape(mean.shape)
@@ -254,9 +266,10 @@ def bayesian_ridge(
             found, edge = evidence.best()
             penalty = source.penalty(found[None] if design.y.ndim == 2 else found[0])
         noise, value = map(source.shaped, evidence.at(np.ravel(penalty.lam)))
+        mean = source.mean()
         fit = BayesianFit(
             *source.fit(penalty), noise, value, source.shaped(edge), decomposition.basis,
-            evidence.squares, np.broadcast_to(metric, design.d), source.mean(),
+            evidence.squares, np.broadcast_to(metric, design.d), mean.high, mean.low,
         )  # fmt: skip
     if edge.any():
         warnings.warn(

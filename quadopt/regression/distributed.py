@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from math import isnan
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from quadopt.regression.labelled import LabelledSummary
 from quadopt.types import Array, Index, Unchecked
 
 if TYPE_CHECKING:
-    import dask.array
     from dask.delayed import Delayed
 
 _FAN_IN = 8
@@ -221,15 +221,19 @@ def _merged(parts: list[list[LabelledSummary]]) -> list[LabelledSummary]:
     return [reduce(LabelledSummary.joined, group) for group in zip(*parts)]
 
 
-def lazily(function: Callable[[Unchecked], Array], X: Unchecked) -> "dask.array.Array":
-    """Apply a function of rows to each block, and return a Dask array."""
+def lazily(function: Callable[[Unchecked], Array], X: Unchecked) -> Array:
+    """Apply a function of rows to each block, and return a Dask array in place of an ndarray."""
     dask, arrays = optional("dask", "dask"), optional("dask.array", "dask")
     parts, lengths = _row_blocks(_optimised({"X": X})["X"])
     # An empty block checks the columns now, and shows the result's shape.
     if hasattr(X, "chunks") and not np.isnan(X.shape[1:]).any():
         sample = function(np.empty((0, *X.shape[1:])))
     else:
-        sample = function(X._meta if hasattr(X, "columns") else parts[0][:0].compute())
+        sample = function(
+            X._meta
+            if hasattr(X, "columns")
+            else dask.delayed(itemgetter(slice(0)))(parts[0]).compute()
+        )
     apply = dask.delayed(partial(_applied, function), traverse=False)
     return arrays.concatenate([
         arrays.from_delayed(apply(part, low), (length, *sample.shape[1:]), meta=sample)

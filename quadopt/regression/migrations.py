@@ -21,7 +21,7 @@ for _module, _name, _fields in (
     ("linalg.least_squares.summary", "Summary", "rows weight log_weight shift offset R U rest"),
 ):
     sys.modules[f"quadopt.{_module}"] = _home = ModuleType(f"quadopt.{_module}")
-    setattr(_home, _name, namedtuple(_name, _fields))  # type: ignore[misc]
+    setattr(_home, _name, namedtuple(_name, _fields))
 
 
 def accumulator_state(state: dict[str, Unchecked]) -> dict[str, LabelledSummary]:
@@ -41,7 +41,7 @@ def _summary(old: Unchecked) -> Summary:
         moments = Moments(weight, mean, product(padded[:, :d].transposed(), padded))
         return Summary(
             old.rows, float(old.weight), old.log_weight, mean.high, mean.low, rows.high[:, :d],
-            rows.high[:, d:], old.rest.astype(np.float64), moments if moments.in_range() else None,
+            rows.high[:, d:], old.rest.astype(np.float64), moments if moments.in_range() else None, 0.0,
         )  # fmt: skip
 
 

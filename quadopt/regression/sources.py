@@ -23,6 +23,7 @@ from quadopt.least_squares.prepare import (
 from quadopt.least_squares.routes import solve_ridge
 from quadopt.least_squares.spectral import Decomposition, Spectrum
 from quadopt.least_squares.stored import StoredDesign
+from quadopt.linalg.compensated import Doubled, two_sum
 from quadopt.linalg.threads import calm_blas
 from quadopt.regression.distributed import Chunks, is_dask
 from quadopt.regression.labelled import Accumulated, LabelledSummary
@@ -75,7 +76,7 @@ class Source(ABC):
         """Decompose X for the penalty λ·Σ metric·w²."""
 
     @abstractmethod
-    def mean(self) -> Array:
+    def mean(self) -> Doubled:
         """Return the means of X if there is an intercept, and otherwise zeros."""
 
     def intercept(self, w: Array) -> PerColumn:
@@ -159,8 +160,8 @@ class InMemory(Source):
         self.names = data.table.names
         self.setting = Setting(centre, standardize, design.total, data.targets, design.cross)
 
-    def mean(self) -> Array:
-        return self.design.shift + self.design.offset
+    def mean(self) -> Doubled:
+        return two_sum(self.design.shift, self.design.offset)
 
     def decompose(self, metric: float | Array) -> Decomposition:
         return decompose(self.design, metric)
@@ -183,8 +184,10 @@ class Summarised(Source):
             variances = np.einsum("ij,ij->j", summary.R, summary.R) / summary.weight
             self.units = standard_units(variances, self.design)
 
-    def mean(self) -> Array:
-        return self.summary.mean() * self.setting.centre
+    def mean(self) -> Doubled:
+        return two_sum(self.summary.shift, self.summary.offset)[: self.design.d] * float(
+            self.setting.centre
+        )
 
     def intercept(self, w: Array) -> PerColumn:
         return self.shaped(self.summary.mean_error(w.reshape(len(w), -1)) * self.setting.centre)

@@ -138,7 +138,7 @@ def describe(
         V, gains = decomposition.basis, spectrum.gains(lams) ** 2
         variance = V**2 @ gains * noise
         variance[np.isinf(metric)] = np.nan
-        at_zero = (1 / summary.weight + (source.mean() @ V) ** 2 @ gains) * noise
+        at_zero = (1 / summary.weight + (source.mean().high @ V) ** 2 @ gains) * noise
     else:
         noise, variance, at_zero = posterior
     df = np.broadcast_to(shares.sum(axis=0) + centre, coef.shape[1])
@@ -172,7 +172,7 @@ def _penalty(fit: "RidgeFit", source: Source) -> tuple[Array, Array]:
     metric, lams = np.broadcast_to(source.units, d), np.ravel(fit.lam)
     if np.ndim(fit.lam) == 1:
         metric, lams = (metric * lams, np.ones(1)) if lams.any() else (metric, np.zeros(1))
-    metric, active = source.positive(metric), fit.solution.active
+    metric, active = np.asarray(source.positive(metric)), fit.solution.active
     if active is not None:  # a coefficient at a bound is as if under an infinite penalty
         active = active.reshape(d, -1) != 0
         if (active != active[:, :1]).any():

@@ -50,7 +50,7 @@ class Estimator(BaseEstimator):
         return hasattr(self, "coef_") or hasattr(self, "dual_coef_")
 
 
-def by_position(value: ArrayLike | None) -> ArrayLike | None:
+def by_position(value: Unchecked) -> Unchecked:
     """Drop pandas' row labels, which scikit-learn ignores."""
     return np.asarray(value) if hasattr(value, "iloc") else value
 

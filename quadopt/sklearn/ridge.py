@@ -60,8 +60,8 @@ class _Ridge(Linear):
         else:
             # Here tol is a wish. Where rounding denies it, the default accuracy stands in.
             wish = self.tol is not None and as_number(self.tol, "tol") >= _FINEST_TOL
-            fit = run(tol=self.tol, max_iter=self.max_iter, check=False) if wish else None
-            if not (fit and (fit.solution.converged or fit.solution.iterations == self.max_iter)):
+            fit = run(tol=self.tol if wish else None, max_iter=self.max_iter, check=False)
+            if not (fit.solution.converged or fit.solution.iterations == self.max_iter):
                 fit = run(max_iter=self.max_iter, check=self.max_iter is None)
         solution = fit.solution
         if not solution.converged:

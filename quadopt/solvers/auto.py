@@ -24,6 +24,7 @@ NAMED: dict[str, Solver] = {
 DENSE = "A is dense, so a direct solve is fastest"
 CHEAP = "a factor costs less than a few CG steps"
 ASKED = "as requested"
+FORMED_UP_TO = 2000  # the order up to which a matrix-free A may be formed, if CG is slow
 
 
 class Attempt(NamedTuple):
@@ -71,6 +72,8 @@ def attempts(
         yield from _direct(CHOLESKY, A, columns, DENSE)
     elif not isinstance(A, Costed):
         yield Attempt(NAMED["cg"], "A is matrix-free, so only its products can be used")
+        if A.shape[0] <= FORMED_UP_TO:
+            yield Attempt(CHOLESKY, "CG fell short, so A was formed from its products")
     elif False in A.factors:
         yield Attempt(CHOLESKY, "A's factor is already known")
     elif (race := Race(A, columns, tol)).factor_is_cheap():

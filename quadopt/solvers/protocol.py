@@ -116,7 +116,7 @@ class Preconditioned(Configured):
             return True
         u, v = probe(order), probe(order)[::-1].copy()
         Mu, Mv = prepared(u), prepared(v)
-        return bool(abs(dots(u, Mv) - dots(v, Mu)) <= _ASYMMETRY * (norms(Mu) + norms(Mv)))
+        return bool(np.abs(dots(u, Mv) - dots(v, Mu)) <= _ASYMMETRY * (norms(Mu) + norms(Mv)))
 
 
 def default_budget(solver: Solver, order: int) -> int:

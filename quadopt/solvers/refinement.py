@@ -101,9 +101,11 @@ class Refinement:
         standard = standard._replace(precise=True)
         self._move_to(self._at(self.point.w, standard))
         verdict = self._improve(attempt, prepared, standard)
-        if factor and verdict.status is Status.CERTIFIED and verdict.correction is not None:
+        passed = verdict.status in (Status.CERTIFIED, Status.DOUBTFUL)
+        if factor and passed and verdict.correction is not None:
             self._absorb(verdict.correction, keep_w=not isinstance(prepared, Factor))
-        return self._last_word(verdict, standard) if verdict.status is Status.STALLED else verdict
+        unsure = verdict.status in (Status.DOUBTFUL, Status.STALLED)
+        return self._last_word(verdict, standard) if unsure else verdict
 
     def _unsettled(self, verdict: Verdict) -> bool:
         """Say whether a closer look is called for."""
@@ -113,9 +115,9 @@ class Refinement:
             return bool(self.controls.precise) and self.quadratic.precise_gain < 1
         return verdict.status in (Status.DOUBTFUL, Status.STALLED)
 
-    def _last_word(self, stalled: Verdict, standard: Standard) -> Verdict:
+    def _last_word(self, unsure: Verdict, standard: Standard) -> Verdict:
         verdict = certify(self.quadratic, self.point, standard, final=True)
-        return stalled if verdict.status is Status.INACCURATE else verdict
+        return unsure if verdict.status is Status.INACCURATE else verdict
 
     def _judge(self) -> Factor | None:
         """Return a factor to measure an iterative answer by, if one is cheap."""

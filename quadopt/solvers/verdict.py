@@ -143,8 +143,10 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
         return Verdict(Status.DOUBTFUL, Evidence.CORRECTION, error / limit, correction)
     if error > limit and own and (excess := _backward_excess(quadratic, point)) <= 1:
         return _by(Evidence.BACKWARD_ERROR, excess, doubt)
-    status = Status.CERTIFIED if error <= limit else Status.INACCURATE
-    return Verdict(status, Evidence.CORRECTION, error / limit, correction)
+    if standard.precise:  # such a residual rounds too: within, and at last to float64
+        finer = exposure * np.maximum(quadratic.precise_gain, EPS * condition)
+        doubt = _may_hide_error(Sensitivity(condition, finer), standard.floor)
+    return _by(Evidence.CORRECTION, error / limit, doubt)._replace(correction=correction)
 
 
 def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> Verdict:

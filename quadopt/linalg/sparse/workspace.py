@@ -8,7 +8,7 @@ from quadopt.linalg.kernels.descent import ADVANCE, CURVATURE, LINE, REDIRECT, a
 from quadopt.linalg.sparse.operator import SparseOperator, balanced_cuts
 from quadopt.linalg.threads import submit
 from quadopt.linalg.workspace import Workspace
-from quadopt.types import Array
+from quadopt.types import Array, PerColumn
 
 _ENTRIES_PER_THREAD = 20_000
 
@@ -33,8 +33,8 @@ class FusedWorkspace(Workspace):
                 self.helpers[i] = submit(lambda part: assist(part, *self.team), i + 1)
         return lead(CURVATURE, 0.0, *self.team)[0]
 
-    def advance(self, step: float) -> None:
-        self.rr, self.rz = lead(ADVANCE, step, *self.team)
+    def advance(self, step: PerColumn) -> None:
+        self.rr, self.rz = lead(ADVANCE, float(step), *self.team)
 
-    def redirect(self, keep: float) -> None:
-        lead(REDIRECT, keep, *self.team)
+    def redirect(self, keep: PerColumn) -> None:
+        lead(REDIRECT, float(keep), *self.team)

@@ -10,7 +10,7 @@ import scipy  # whose slower subpackages load on first use
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from quadopt.inputs.arrays import as_floats
+from quadopt.inputs.arrays import as_floats, dense
 from quadopt.inputs.controls import as_number
 from quadopt.types import Array, Matrix, Unchecked
 
@@ -20,12 +20,8 @@ NAMES = ("rbf", "laplacian", "matern", "polynomial", "poly", "linear", "precompu
 _FAR = 16  # the most rounding, in ε, that a product may leave in an entry of the kernel
 
 
-def _dense(rows: Matrix) -> Array:
-    return rows.toarray() if sparse.issparse(rows) else rows
-
-
 def _distances(A: Matrix, B: Matrix, metric: str | KernelFunction = "euclidean") -> Array:
-    return scipy.spatial.distance.cdist(_dense(A), _dense(B), metric)
+    return scipy.spatial.distance.cdist(dense(A), dense(B), metric)
 
 
 def _squares(rows: Matrix) -> Array:
@@ -50,7 +46,7 @@ def _minus_squared_distances(A: Matrix, B: Matrix, factor: float) -> Array:
     reach = min(p.max(), q.max())  # only rows both far out and close together cancel
     if reach < 1e6:
         if P is A:
-            out = 2 * factor * _dense(P @ Q.T) - p[:, None] - q
+            out = 2 * factor * dense(P @ Q.T) - p[:, None] - q
         else:
             left = np.column_stack([2 * factor * P, -p, np.ones(len(p))])
             out = left.dot(np.column_stack([Q, np.ones(len(q)), -q]).T)
@@ -81,7 +77,7 @@ class NamedKernel:
             return _exp(-self.gamma * _distances(A, B, "cityblock"))
         if self.name == "matern":
             return self._matern(np.sqrt(2 * self.nu) * self.gamma * _distances(A, B))
-        base = _dense(A @ B.T)
+        base = dense(A @ B.T)
         base *= self.gamma
         base += self.coef0
         if self.degree not in (2, 3, 4):

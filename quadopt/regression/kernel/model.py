@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.inputs.arrays import check_finite
+from quadopt.inputs.arrays import check_finite, dense
+from quadopt.inputs.columns import View
 from quadopt.inputs.controls import Controls, SteeringKeywords, as_controls, as_flag
 from quadopt.inputs.matrices import as_symmetric
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_target, shared_labels
@@ -97,7 +98,7 @@ class KernelFit:
 
 def _held(table: Table) -> Matrix:
     """Return a finite float64 copy."""
-    if sparse.issparse(table.values):
+    if not isinstance(table.values, np.ndarray | View):
         table.check_finite()
         return table.values.copy()
     values = np.array(table.values[:], dtype=np.float64, order="C")
@@ -171,7 +172,7 @@ def kernel_ridge(
     if kernel == "linear" and np.all(lams) and m > d + centre:
         return _by_ridge(data, weights, kept, n, lams, centre, as_solver(solver), controls)
 
-    rows = data.table.values if kernel == "precomputed" else _held(data.table)
+    rows = dense(data.table.values[:]) if kernel == "precomputed" else _held(data.table)
     origin = np.zeros(d)
     if kernel == "linear" and centre and not sparse.issparse(rows):
         origin = np.average(
@@ -182,7 +183,6 @@ def kernel_ridge(
     if function is None:
         if n != d:
             raise ValueError(f"A precomputed kernel X must have shape {n, n}, but has {n, d}.")
-        rows = rows.toarray() if sparse.issparse(rows) else rows[:]
         rows, names = as_symmetric(rows if m == n else rows[:, kept], "X"), None
     else:
         as_symmetric(function(rows[:32], rows[:32]), "kernel(X, X)")
@@ -192,7 +192,7 @@ def kernel_ridge(
         if function is not None:
             tile = function(rows[i], rows[j])
         else:
-            tile = rows[(i, j) if isinstance(j, slice) else np.ix_(i, j)].copy()
+            tile = (rows[i, j] if isinstance(j, slice) else rows[i][:, j]).copy()
         return tile if data.weights is None else tile * root[i, None] * root[j]
 
     def operator(shift: float) -> TiledOperator:
@@ -274,7 +274,7 @@ def _by_ridge(
         return alpha
 
     controls = controls._replace(
-        w0=None if controls.w0 is None else data.table.values[:].T @ controls.w0[kept],
+        w0=None if controls.w0 is None else _held(data.table).T @ controls.w0[kept],
         callback=None if callback is None else lambda coef: callback(dual(coef)),
     )
     coef, intercept, _, names, solution, _ = source.fit(source.penalty(lam), None, solver, controls)

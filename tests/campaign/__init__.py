@@ -1,0 +1,23 @@
+"""Hunt for wrong successes and false refusals, on every public entry point."""
+
+import warnings
+
+import numpy as np
+
+from tests.campaign import quadratics, regressions
+from tests.campaign.common import lowered_thresholds, pick
+
+TRIALS = [
+    *[quadratics.unbounded] * 6, *[quadratics.bounded] * 2, quadratics.kernel, quadratics.newton,
+    *[regressions.ridge] * 6, *[regressions.stream, regressions.path, regressions.bounded] * 2,
+    regressions.selection, regressions.uncertainty, regressions.problem, regressions.estimator,
+]  # fmt: skip
+
+
+def one_problem(number):
+    """Pose and check the problem that has this number."""
+    rng = np.random.default_rng(number)
+    with lowered_thresholds(rng), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "The (best penalty|evidence)")
+        pick(rng, *TRIALS)(rng)
