@@ -173,17 +173,21 @@ class _Search(NamedTuple):
     def _pulled(self, state: Array, point: Point, face: Outcome | None) -> Array:
         """Say which held unknowns the gradient pulls off their bounds, beyond its own rounding."""
         quadratic, (w, r, _) = self.quadratic, point
-        gain, noise = 1.0, quadratic.indifference(point)
-        if self.precise and (face is None or face.remainder is not None):
-            gain = quadratic.precise_gain
-            if face is not None and face.remainder is not None:  # w is rounded; the minimum is not
-                rest = filled(0 * w, np.flatnonzero(state == 0), face.remainder)
-                r, noise = (
-                    r - quadratic.A @ rest,
-                    noise + EPS * quadratic.A.magnitudes(np.abs(rest)),
-                )
-        pull = -state * r * (self.bounds.lower < self.bounds.upper)
-        return pull > (_SLACK * (gain * quadratic.rounding(w) + noise) if (pull > 0).any() else 0)
+        sign, free = -state * (self.bounds.lower < self.bounds.upper), np.flatnonzero(state == 0)
+        if not self.precise or (face is not None and face.remainder is None):
+            if not (sign * r > 0).any():
+                return sign * r > 0
+            return sign * r > _SLACK * quadratic.rounding(w)
+        noise = quadratic.indifference(point)
+        if face is not None and face.remainder is not None:  # w is rounded; the minimum is not
+            rest = filled(0 * w, free, face.remainder)
+            r = r - quadratic.A @ rest
+            noise = noise + EPS * quadratic.A.magnitudes(np.abs(rest))
+        pulled, unknown = sign * r > _SLACK * noise, (sign != 0) & (np.abs(r) < _SLACK * noise)
+        # Where a tiny penalty alone curves the objective, even so small a pull could move w far.
+        if not pulled.any() and 1 < quadratic.error_bound(Point(w, noise * unknown)) < np.inf:
+            raise _Stuck("rounding hides which bounds are active. Raise the penalty")
+        return pulled
 
     def _exchange(self, state: Array, w: Array) -> Iterator[_Visit]:
         """Hold every unknown that is outside, and free every one that is pulled."""

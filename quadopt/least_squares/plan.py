@@ -62,6 +62,7 @@ class Options(NamedTuple):
     direct: bool = False  # whether the caller chose Cholesky
     preconditioned: bool = False  # by the caller's own approximation to the primal's inverse
     every_digit: bool = True  # False with a tol, or where a fit only steers a search
+    precise: bool = False  # whether a compensated residual is demanded, which the dual lacks
 
 
 def plan(shape: Shape, options: Options) -> list[Route]:
@@ -76,6 +77,8 @@ def plan(shape: Shape, options: Options) -> list[Route]:
         return [Route(Form.EVERY_DIGIT if options.every_digit else Form.PRIMAL), Route(qr)]
     if shape.dense and d > 4 * n and n <= 2 * free < 2 * d:
         return [Route(qr, reason="X is wide, with too many unpenalised columns for the dual")]
+    if options.precise and shape.dense and d > 2 * n:
+        return [Route(qr, reason="X is wide, and the dual cannot be refined against it")]
     form = Form.DUAL if _dual_serves(shape, options) else Form.PRIMAL
     if shape.dense or not (free and options.automatic):
         return [Route(form), Route(qr)]
@@ -89,7 +92,7 @@ def plan(shape: Shape, options: Options) -> list[Route]:
 
 def _dual_serves(shape: Shape, options: Options) -> bool:
     n, d, free = shape.n, shape.d, shape.unpenalised
-    if d < n or options.preconditioned or n <= 2 * free < 2 * d:
+    if d < n or options.preconditioned or options.precise or n <= 2 * free < 2 * d:
         return False
     return shape.dense or n <= SPARSE_DUAL_UP_TO or free > 0 or options.direct
 

@@ -181,9 +181,10 @@ class LeastSquares(Quadratic):
 
     def indifference(self, point: Point) -> PerColumn:
         # A column that depends on the free ones but for its rounding still meets the misfit.
+        # A penalised one has a unique minimum however small its gradient, which counts in full.
         design = self.A.design
-        noise = column_noise(self.scale, design.baseline(), design.n)
-        return EPS * noise * (self.A.penalty.diagonal == 0) * self.misfit(point)
+        noise = EPS * column_noise(self.scale, design.baseline(), design.n) * self.misfit(point)
+        return (noise + super().indifference(point)) * (self.A.penalty.diagonal == 0)
 
     def sensitivity(self, point: Point, factor: Factor | None) -> Sensitivity:
         """Each row's fitted value rounds, so the exposure is small where many rows share T."""

@@ -101,7 +101,7 @@ def solve_one(
     start, A = perf_counter(), gram_operator(design, penalty)
     options = Options(
         solver is None, isinstance(solver, Cholesky), has_callers_preconditioner(solver),
-        controls.tol is controls.precise is None,
+        controls.tol is controls.precise is None, bool(controls.precise),
     )  # fmt: skip
     *first, last = plan(_shape(A), options)
     why = last.reason

@@ -120,20 +120,19 @@ class Quadratic:
         return EPS * (self.A.magnitudes(size) + np.abs(self.b))
 
     def indifference(self, point: Point) -> PerColumn:
-        """Return, for each row, a gradient so small that the data's own rounding explains it."""
-        return 0.0
+        """Return, for each row, a precise residual too small to be worth acting on."""
+        return self.precise_gain * self.rounding(point.w)
 
     def backward_error(self, point: Point) -> float:
         """Return the largest ratio of a residual entry to the rounding of its own row."""
         w, r, _ = point
         rounding = self.rounding(w)
-        if not self.semidefinite:
-            # A huge w has a small backward error in a singular system too; its curvature tells.
-            noise = dots(np.abs(w), rounding)
-            if np.any(dots(w, self.b - r) < 2 * noise):
-                self._check_curvature(w * quotient(1.0, norms(w)))  # b − r may have cancelled
-            if np.any(dots(w, self.b) < noise):
-                return inf  # b is lost in the rounding, so any near-null vector would pass
+        # A huge w has a small backward error in a singular system too; its curvature tells.
+        noise = dots(np.abs(w), rounding)
+        if not self.semidefinite and np.any(dots(w, self.b - r) < 2 * noise):
+            self._check_curvature(w * quotient(1.0, norms(w)))  # b − r may have cancelled
+        if (self.strict or not self.semidefinite) and np.any(dots(w, self.b) < noise):
+            return inf  # b is lost in the rounding, so any near-null vector would pass
         return worst_ratio(np.abs(r), rounding)
 
     def _check_curvature(self, v: Array) -> None:

@@ -8,7 +8,6 @@ from scipy.sparse.linalg import LinearOperator
 
 from quadopt.errors import not_positive_definite, optional
 from quadopt.inputs.arrays import as_real
-from quadopt.linalg.factor import root_diagonal
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.vectors import dots
@@ -33,9 +32,7 @@ def check_preconditioner(choice: Unchecked) -> None:
 
 def build_preconditioner(choice: Choice, A: Operator) -> Preconditioner:
     """Turn a setting into something that a workspace can apply."""
-    diagonal = A.diagonal()
-    if diagonal is not None:
-        root_diagonal(diagonal)
+    diagonal = None if A.diagonal() is None else A.scale() ** 2  # which refuses a negative one
     multigrid = isinstance(choice, str) and choice == "amg"
     if not (multigrid or is_callers(choice)):
         return 1 / diagonal if choice == "jacobi" and diagonal is not None else None

@@ -41,6 +41,7 @@ _LONGEST_WAIT = 50  # at most, and for at most this many steps more than were al
 _RESTART_MARGIN = 4  # a run that follows one which fell short aims this much lower
 _NOISE = 1e-18  # a running residual that has fallen so far says nothing about the true one
 _CORRECTION_FALL = 1e-4  # enough of a solve to measure a correction, if all scales are equal
+_STRICT_FALL = 1e-13  # the same for least squares, whose weak directions A has squared
 
 
 class Refinement:
@@ -101,9 +102,9 @@ class Refinement:
         standard = standard._replace(precise=True)
         self._move_to(self._at(self.point.w, standard))
         verdict = self._improve(attempt, prepared, standard)
-        passed = verdict.status in (Status.CERTIFIED, Status.DOUBTFUL)
-        if factor and passed and verdict.correction is not None:
-            self._absorb(verdict.correction, keep_w=not isinstance(prepared, Factor))
+        if verdict.correction is not None and isfinite(verdict.excess):
+            own = isinstance(prepared, Factor) and verdict.excess <= 1
+            self._absorb(verdict.correction, keep_w=not own)
         unsure = verdict.status in (Status.DOUBTFUL, Status.STALLED)
         return self._last_word(verdict, standard) if unsure else verdict
 
@@ -156,6 +157,7 @@ class Refinement:
                 if factor or ending is not Status.OUT_OF_STEPS or idle >= _PATIENCE:
                     if not verdict.excess <= earlier.excess:
                         self._move_to(before)
+                        verdict = earlier
                     return verdict._replace(status=Status.STALLED)
         return verdict
 
@@ -167,11 +169,14 @@ class Refinement:
         if prepared is None or not isinstance(attempt.solver, Preconditioned):
             prepared = (scale.min() / scale) ** 2  # or the small unknowns would not move
         fall = max(_CORRECTION_FALL * scale.min() / scale.max(), _NOISE)
+        fall = _STRICT_FALL if self.quadratic.strict else fall
         inner = Refinement(Quadratic(self.quadratic.A, self.point.r), Controls(fall), None, None)
+        cg = Attempt(ConjugateGradient(), "")
         if self.point.r.any():
-            cg = Attempt(ConjugateGradient(), "")
             inner._run(cg, prepared, Standard(fall, standard.floor, None), 1 / fall, again=False)
-        return certify(self.quadratic, self.point, standard, inner.point.w)
+        verdict = certify(self.quadratic, self.point, standard, inner.point.w)
+        unfinished = len(inner.trace) > inner.budget(cg) and verdict.status is Status.CERTIFIED
+        return verdict._replace(status=Status.DOUBTFUL) if unfinished else verdict
 
     def _run(
         self, attempt: Attempt, prepared: object, standard: Standard, excess: float, again: bool
@@ -252,7 +257,7 @@ class Refinement:
             self.point = point
 
     def _absorb(self, correction: Array, keep_w: bool) -> None:
-        """Add the last correction, which is free. An iterative solver's answer stays its own."""
+        """Add the last correction, which is free, or else hold it as the remainder."""
         w, r, _ = self.point
         self.remainder = correction
         if not keep_w:

@@ -97,7 +97,11 @@ def running_excess(quadratic: Quadratic, point: Point, standard: Standard) -> fl
     if standard.tol is not None or standard.factor is not None:
         return (2 if standard.tol is None else 1) * certify(quadratic, point, standard).excess
     bound = 2 * quadratic.error_bound(point) / standard.floor
-    return bound if bound <= 1 else min(bound, 16 * quadratic.backward_error(point))
+    if bound <= 1:
+        return bound
+    if quadratic.strict:  # a closer look follows, and a singular A would soon drift from its noise
+        return min(bound, 4 * _backward_excess(quadratic, point))
+    return min(bound, 16 * quadratic.backward_error(point))
 
 
 def _by(evidence: Evidence, excess: float, doubt: bool = False) -> Verdict:
@@ -112,7 +116,7 @@ def _backward_excess(quadratic: Quadratic, point: Point) -> float:
 def _may_hide_error(sensitivity: Sensitivity, floor: float) -> bool:
     """The promise allows κε, and so any rounding at an exposure of at most 1."""
     condition, exposure = sensitivity
-    may = (exposure > 1) & (EPS * condition * exposure > floor)
+    may = (exposure > 1) & (EPS * condition * exposure > floor / 2)
     return may if isinstance(may, bool) else bool(np.any(may))
 
 
@@ -157,10 +161,10 @@ def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> V
     exposure = np.max(quadratic.sensitivity(point, None).exposure)
     if bound <= 1:
         return _by(Evidence.BOUND, bound, doubt=EPS * exposure > standard.floor)
-    judged = len(point.w) <= quadratic.judged_up_to
-    return _by(
-        Evidence.BACKWARD_ERROR, backward, judged or (exposure > 1 and quadratic.precise_gain < 1)
-    )
+    # It shows an error of κ(A)·ε at best, which is too much for a strict quadratic.
+    exposed = exposure > 1 and quadratic.precise_gain < 1
+    doubt = exposed or quadratic.strict or len(point.w) <= quadratic.judged_up_to
+    return _by(Evidence.BACKWARD_ERROR, backward, doubt)
 
 
 def _at_the_limit(quadratic: Quadratic, point: Point, standard: Standard) -> Verdict:
@@ -168,7 +172,7 @@ def _at_the_limit(quadratic: Quadratic, point: Point, standard: Standard) -> Ver
     factor = standard.factor
     if factor is not None and factor.reference:
         return _by(Evidence.REFERENCE, 0.0 if np.isfinite(point.w).all() else inf)
-    if factor is not None and quadratic.strict:
+    if quadratic.strict:
         return _by(Evidence.CORRECTION, inf)  # a better factor or route can still be tried
     sensitivity = quadratic.sensitivity(point, factor)
     doubt = not standard.precise and _may_hide_error(sensitivity, standard.floor)

@@ -254,7 +254,9 @@ def uncertainty(rng):
     row, column = (exact.eliminate(truth.matrix(penalty), v) for v in rows)
     expected = 1 + case.intercept / truth.s.sum() + float(rows[0] @ row)
     deviation = fit.predict(truth.X[:1], return_std=True)[1][0] / fit.noise_variance**0.5
-    rtol = 1e-6 + 10 * EPS * condition
+    # Directions that are lost in the rounding of X's large means count as empty.
+    means = np.linalg.norm(truth.mean[:-1].astype(float) / truth.scale(penalty)) * case.intercept
+    rtol = 1e-6 + 10 * EPS * condition + (10 * EPS * means * condition) ** 2 * len(truth.s)
     np.testing.assert_allclose(deviation, expected**0.5, rtol, err_msg="deviation")
     found = fit.summary(X, case.y, case.s).std_error[j] / fit.noise_variance**0.5
     np.testing.assert_allclose(found, float(column[j]) ** 0.5, rtol, err_msg="posterior")

@@ -17,7 +17,6 @@ from quadopt.least_squares.summary import Summary, merge, summary_of
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.vectors import dots
-from quadopt.regression.predict import linear_map
 from quadopt.regression.sources import InMemory
 from quadopt.solvers.driver import checked
 from quadopt.types import Array, Index
@@ -138,13 +137,17 @@ class IterativeFold:
         every = np.arange(len(self.data.y))
         train = self.data.take(np.delete(every, self.test) if self.train is None else self.train)
         design, test = make_design(train, self.centre), self.data.take(self.test)
+        # Predicting about the means keeps large ones from cancelling.
+        held_out = make_design(test._replace(weights=None), self.centre)
+        gap = (held_out.shift - design.shift) + (held_out.offset - design.offset)
         controls = Controls()
         out = np.empty((len(self.targets), len(lams), self.targets.shape[1]))
         for j in np.argsort(-lams):
             penalty = Penalty(design.d, float(lams[j]), self.units)
-            solution, intercept = solve_ridge(design, penalty, None, controls)
+            solution, _ = solve_ridge(design, penalty, None, controls)
             controls = Controls(w0=checked(solution, controls).w)
-            out[:, j] = linear_map(test.table, solution.w, intercept).reshape(self.targets.shape)
+            level = design.y_shift + (design.y_offset + gap @ solution.w)
+            out[:, j] = (held_out.times(solution.w) + level).reshape(self.targets.shape)
         return out
 
     def squares(self, lams: Array) -> Array:
