@@ -284,7 +284,7 @@ class _Newton:
         return solution.w
 
     def _size(self, step: Array, H: Operator) -> float:
-        """Return a step's size against w. Scales may cost products, so they wait until it is small."""
+        """Return a step's size against w. Scales that cost products wait until it is small."""
         plain = worst_ratio(norms(step), norms(self.here.w))
         if plain > _NOISE and isinstance(H, MatrixFreeOperator):
             return plain

@@ -9,7 +9,7 @@ from quadopt.constraints.active_set import measure, minimise_within
 from quadopt.constraints.faces import FaceSolver, solve_face
 from quadopt.inputs.arrays import as_vectors
 from quadopt.inputs.bounds import Bounds, as_bounds
-from quadopt.inputs.controls import Controls, Keywords, as_controls
+from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
 from quadopt.inputs.tables import Labels
 from quadopt.linalg.given import MatrixWatch, Watch, as_operator
@@ -42,9 +42,10 @@ class Posed(NamedTuple):
 
     def solve(self, solver: str | Solver, **keywords: Unpack[Keywords]) -> Solution:
         """As `QuadraticProblem.solve`."""
+        controls = DEFAULTS
         if keywords:
             shared_labels(self.labels, w0=keywords.get("w0"))
-        controls = as_controls(self.quadratic.b.shape, **keywords)
+            controls = as_controls(self.quadratic.b.shape, **keywords)
         return checked(self.minimise(as_solver(solver), controls), controls)
 
     def measure(self, w: Array) -> tuple[float, float]:

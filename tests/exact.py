@@ -62,7 +62,7 @@ class Regression:
         sums = entries(weighted.transpose() * M)
         self.mean = sums[0, 1:] / sums[0, 0]
         centred = sums[1:, 1:] - np.outer(sums[0, 1:], self.mean)
-        constant = np.append((X == X[0]).all(axis=0), (y == y[0]).all())
+        constant = np.append((X[0] == X).all(axis=0), (y == y[0]).all())
         centred[constant], centred[:, constant] = arb(0), arb(0)
         self.variances = (centred.diagonal()[:d] / sums[0, 0]).astype(float)
         moments = centred if intercept else sums[1:, 1:]

@@ -1,5 +1,6 @@
 """Problems, and answers that owe nothing to quadopt."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -67,6 +68,19 @@ def qr_ridge(X, y, lam, intercept=False, weights=None):
 
 def fractions(values):
     return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
+
+
+def exact_residual(A, b, w):
+    """b − Aw for a sparse A: halves of floats multiply exactly, and fsum rounds once."""
+
+    def halves(values):
+        upper = (scaled := (2**27 + 1) * values) - (scaled - values)
+        return upper, values - upper
+
+    A = sparse.csr_array(A, dtype=float)
+    terms = np.column_stack([-a * x for a in halves(A.data) for x in halves(w[A.indices])])
+    rows = np.split(terms, A.indptr[1:-1])
+    return np.array([math.fsum([value, *row.ravel().tolist()]) for value, row in zip(b, rows)])
 
 
 def exact_solve(A, b):

@@ -129,3 +129,17 @@ def test_a_noisy_gradient_ends_at_its_noise(rng):
 def test_a_failed_step_is_reported():
     with pytest.raises(quadopt.ConvergenceError, match="diverges"):
         separable(np.cosh, np.sinh, np.cosh, [5.0], solver=quadopt.GradientDescent(2.0))
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_products_on_raw_columns_reach_the_minimum(rng, solver):
+    year, money = rng.integers(1990, 2020, 300), rng.lognormal(size=300)
+    y = 0.05 * (year - 2005) + 0.3 * money > rng.logistic(size=300)
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-14).fit(
+        np.column_stack([year - 2005, money]), y
+    )
+    model = logistic(np.column_stack([np.ones(300), year, 1e6 * money]), y, 0.0)
+    w = quadopt.newton(
+        model["fun"], np.zeros(3), grad=model["grad"], hessp=model["hessp"], solver=solver
+    ).w
+    np.testing.assert_allclose(w[1:] * [1, 1e6], peer.coef_[0], 1e-8)

@@ -148,7 +148,7 @@ class Design(ABC):
         return sizes_of(self.targets())
 
     def baseline(self) -> Array:
-        """Return the length that centring has taken off each column, as far as its rounding shows."""
+        """Return the length that centring took off each column, as far as its rounding shows."""
         top = 1.0 if self.weights is None else self.weights[self.heaviest]
         own = shown_weight(self.total, top) ** 0.5 * (self.shift + self.offset)
         return own + self.behind.baseline if self.behind else own
@@ -183,5 +183,5 @@ def sizes_of(T: Array) -> tuple[PerColumn, PerColumn]:
 
 
 def shown_weight(total: float, top: float) -> float:
-    """Return the weight with which the rows' rounding reaches Z. The intercept absorbs the top row's."""
+    """Return the weight of the rounding that reaches Z: the intercept absorbs the top row's."""
     return min(total, 2 * max(total - top, 0))

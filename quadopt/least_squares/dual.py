@@ -33,7 +33,7 @@ from quadopt.linalg.vectors import (
 )
 from quadopt.types import EPS, Array
 
-_LIFT_ROUNDING = 24  # a bound, in ε, on the rounding of Zᵀα against the size of its terms
+_LIFT_ROUNDING = 12  # in ε, the rounding of Zᵀα against the size of its terms
 _FEW_ENTRIES = 10_000  # where rounding does not average out, and QR costs next to nothing
 
 
@@ -173,7 +173,7 @@ class DualLeastSquares(Quadratic):
         entries = self.A.inverse * np.sqrt(design.squares / design.n)
         rounding = _LIFT_ROUNDING * np.multiply.outer(entries, norms(point.w))
         fitted = (
-            4 / sqrt(design.n) * np.max(norm_ratio(coef, np.where(scale > 0, scale, scale.max())))
+            2 / sqrt(design.n) * np.max(norm_ratio(coef, np.where(scale > 0, scale, scale.max())))
         )
         exposure = relative_size(rounding, coef, scale) + fitted
         return Sensitivity(1.0, exposure * (10 if design.n * design.d <= _FEW_ENTRIES else 1))

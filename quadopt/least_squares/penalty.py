@@ -24,26 +24,25 @@ class Penalty:
         What multiplies each coefficient's penalty. Where that is zero, they define "shortest".
     diagonal : float or ndarray of shape (d,)
         That of Λ, for the target with the least penalty.
+    per_target : bool
+    unpenalised : int
+        How many coefficients bear no penalty.
     """
 
     d: int
     lam: float | Array
     units: float | Array = 1.0
     diagonal: float | Array = field(init=False)
+    per_target: bool = field(init=False)
+    unpenalised: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.diagonal = (float(np.min(self.lam)) if self.per_target else self.lam) * self.units
-
-    @property
-    def per_target(self) -> bool:
-        return isinstance(self.lam, np.ndarray) and self.lam.ndim == 2
-
-    @property
-    def unpenalised(self) -> int:
-        """How many coefficients bear no penalty."""
-        if isinstance(self.diagonal, float):
-            return 0 if self.diagonal else self.d
-        return self.d - int(np.count_nonzero(self.diagonal))
+        self.per_target = isinstance(self.lam, np.ndarray) and self.lam.ndim == 2
+        self.diagonal = each = (
+            float(np.min(self.lam)) if self.per_target else self.lam
+        ) * self.units
+        zeros = self.d * (not each) if isinstance(each, float) else np.count_nonzero(each == 0)
+        self.unpenalised = int(zeros)
 
     def spread(self, values: float | Array) -> Array:
         """Return `diagonal` or `units` with shape (d,)."""

@@ -80,6 +80,8 @@ def plan(shape: Shape, options: Options) -> list[Route]:
     if options.precise and shape.dense and d > 2 * n:
         return [Route(qr, reason="X is wide, and the dual cannot be refined against it")]
     form = Form.DUAL if _dual_serves(shape, options) else Form.PRIMAL
+    if form is Form.DUAL and shape.dense and d <= 2 * n and not free:
+        return [Route(form), Route(Form.PRIMAL), Route(qr)]  # the primal can be refined further
     if shape.dense or not (free and options.automatic):
         return [Route(form), Route(qr)]
     if min(n, d) <= DENSE_FACTOR_UP_TO:

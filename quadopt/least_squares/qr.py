@@ -14,11 +14,13 @@ from quadopt.linalg.factor import Factor
 from quadopt.linalg.vectors import column_norms, norms, reciprocal, scaled
 from quadopt.types import EPS, Array
 
+_UNDERFLOWED = 1e-290  # a gradient so small has lost digits, and would only spoil the fit
+
 
 class QRFactor(Factor):
     """A factor of ZᵀZ + Λ, or of its independent part, that was found without forming it."""
 
-    reference = True
+    reference = full_rank = True
 
     def __init__(self, lengths: Array) -> None:
         self.scale = np.where(lengths > 0, lengths, lengths.max() or 1.0)
@@ -58,6 +60,7 @@ class PivotedFactor(QRFactor):
         self.null = np.zeros((d, d - rank))
         self.null[order] = np.vstack([-combination, np.eye(d - rank)])
         self.null /= self.unit[:, None]
+        self.full_rank = rank == d
         super().__init__(column_norms(matrix))
 
     def _back(self, v: Array, trans: int = 0) -> Array:
@@ -76,6 +79,7 @@ class PivotedFactor(QRFactor):
         return self._spread(self.Q[: len(targets)].T @ targets)
 
     def solve(self, b: Array) -> Array:
+        b = b * (np.abs(b) > _UNDERFLOWED)
         return self._spread(self._back(scaled(1 / self.unit, b)[self.basic], 1))
 
     def shortening(self, w: Array, penalty: Penalty) -> Array:

@@ -24,7 +24,7 @@ from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.quadratic import Quadratic
-from quadopt.linalg.vectors import norms
+from quadopt.linalg.vectors import least, norms
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.auto import ASKED, CHOLESKY
 from quadopt.solvers.cg import ConjugateGradient
@@ -123,12 +123,12 @@ def solve_one(
 
 def _shape(A: GramOperator) -> Shape:
     design, free = A.design, A.penalty.unpenalised
-    size = design.target_sizes[0]
-    lost = (norms(design.cross) < 1e-250) & (size > 0) & (size < 1e-100)
+    size, cross, underflows = design.target_sizes[0], norms(design.cross), False
+    if least(cross) < 1e-250:
+        underflows = bool(np.any((cross < 1e-250) & (size > 0) & (size < 1e-100)))
     cheap = False
     if free and isinstance(A, SparseGramOperator) and A.diagonal().all():
         cheap = A.factor_cost(Effort.ORDERING) < _STEPS_WITHOUT_PENALTY * A.step_cost(1)
-    underflows = lost is not False and bool(np.any(lost))
     return Shape(design.n, design.d, free, design.dense, design.small, underflows, cheap)
 
 
@@ -167,7 +167,8 @@ def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, w
     factor, w = _QR[route.form](design, penalty)
     if not np.isfinite(w).all():
         raise ValueError("The coefficients are beyond float64's range. Rescale X or y.")
-    small = controls.precise is None and design.small  # where the last digits cost little
+    # A small fit gets every digit, where each coefficient has a value of its own.
+    small = controls.precise is None and design.small and factor.full_rank
     own = Controls(controls.tol, precise=small or controls.precise)
     outcome = _refined(design, penalty, factor, w, own)
     solution = outcome.solution

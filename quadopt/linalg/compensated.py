@@ -21,7 +21,7 @@ BLOCK = 2**15  # entries whose slices all stay in cache
 _UPPER_HALF = np.int64(-(2**27))  # a mask that keeps 26 bits of a float64's significand
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Doubled:
     """An array held as the unrounded sum high + low, where low is far the smaller."""
 
@@ -59,9 +59,11 @@ class Doubled:
         return Doubled(-self.high, -self.low)
 
     def __add__(self, other: "Doubled | PerColumn") -> "Doubled":
-        other = Doubled.of(other)
-        leading = two_sum(self.high, other.high)
-        return two_sum(leading.high, leading.low + (self.low + other.low))
+        if isinstance(other, Doubled):
+            leading, low = two_sum(self.high, other.high), self.low + other.low
+        else:
+            leading, low = two_sum(self.high, other), self.low
+        return two_sum(leading.high, leading.low + low)
 
     def __sub__(self, other: "Doubled | PerColumn") -> "Doubled":
         return self + -other
@@ -82,7 +84,9 @@ def two_sum(a: PerColumn, b: PerColumn) -> Doubled:
     """Return a + b exactly."""
     high = np.add(a, b)
     share = high - a
-    return Doubled(high, (a - (high - share)) + (b - share))
+    low = a - (high - share)
+    low += b - share
+    return Doubled(high, low)
 
 
 def _halves(values: Array) -> tuple[Array, Array]:
@@ -112,11 +116,12 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
         return product(A.high, x, levels) + A.low @ x
     # Powers of two move x's sizes into A, so that a row's largest entry is its largest term.
     v = x.reshape(len(x), -1)
-    column_unit = power_of_two(np.abs(v).max(axis=0))
-    v = v / column_unit
-    size = np.abs(v).max(axis=1)
-    unit = power_of_two(size)
-    v /= unit[:, None]
+    size, column_unit = np.abs(v), np.ones(())
+    if v.shape[1] > 1:
+        column_unit = power_of_two(size.max(axis=0))
+        size /= column_unit
+    unit = power_of_two(size := size.max(axis=1))
+    v = v / column_unit / unit[:, None]
     unit *= size > 0
     if not isinstance(A, np.ndarray):
         values, lengths = A.data * unit[A.indices], np.diff(A.indptr)
@@ -149,10 +154,11 @@ def precise_residual(A: Matrix, b: Array, w: Array) -> Array:
 
     def work(blocks: Iterator[slice]) -> None:
         for rows in blocks:
-            block = A if rows == slice(0, len(b)) else A[rows]
-            out[rows] = (-product(block, w, levels) + b[rows]).rounded()
+            out[rows] = (-product(A[rows], w, levels) + b[rows]).rounded()
 
     # Each block slices all of w again, so a sparse A is taken whole.
     step = len(b) if sparse.issparse(A) else max(64, 8 * b[0].size, 4 * BLOCK // len(w))
+    if len(b) <= step:
+        return (-product(A, w, levels) + b).rounded()
     over_blocks(work, len(b), step)
     return out

@@ -12,6 +12,7 @@ from quadopt.linalg.factor import Factor
 from quadopt.linalg.operators import TINY_ORDER, Operator
 from quadopt.linalg.vectors import (
     dots,
+    least,
     norms,
     peaks,
     quotient,
@@ -106,9 +107,7 @@ class Quadratic:
         So the exposure is small where many unknowns of like scale share w, and errors average out.
         """
         scale = factor.scale if factor else self.scale
-        exposure = quotient(
-            2 * peaks(scaled(scale, point.w)), scale.item(scale.argmin()) * norms(point.w)
-        )
+        exposure = quotient(2 * peaks(scaled(scale, point.w)), least(scale) * norms(point.w))
         return Sensitivity(1 / factor.least_eigenvalue if factor else 1.0, exposure)
 
     def rounding(self, w: Array) -> Array:

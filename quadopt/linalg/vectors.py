@@ -47,6 +47,16 @@ def total(values: PerColumn) -> float:
     return values if isinstance(values, float) else float(values.sum())
 
 
+def largest(values: PerColumn) -> float:
+    """Return the largest over columns."""
+    return values if isinstance(values, float) else values.item(values.argmax())
+
+
+def least(values: PerColumn) -> float:
+    """Return the least over columns."""
+    return values if isinstance(values, float) else values.item(values.argmin())
+
+
 def summed(parts: Iterable[Array]) -> Array:
     """Add in place, into the first part, so that no further large array is made."""
     parts = iter(parts)
@@ -62,7 +72,7 @@ def worst_ratio(top: PerColumn, bottom: PerColumn) -> float:
         ratio = top / bottom if bottom else inf if top else 0.0
     else:
         with np.errstate(all="ignore"):
-            ratio = float(np.where(top == 0, 0.0, top / bottom).max())
+            ratio = largest(np.where(top == 0, 0.0, top / bottom))
     return ratio if ratio == ratio else inf
 
 
@@ -77,7 +87,7 @@ def relative_size(change: Array, w: Array, scale: Array) -> float:
 
 def norm_ratio(w: Array, scale: Array) -> PerColumn:
     """Return how many times larger a relative error in w can be in the plain norm than scaled."""
-    return quotient(norms(scaled(scale, w)), scale.item(scale.argmin()) * norms(w))
+    return quotient(norms(scaled(scale, w)), least(scale) * norms(w))
 
 
 def reciprocal(values: Array) -> Array:

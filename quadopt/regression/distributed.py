@@ -42,8 +42,10 @@ class _Blocks(NamedTuple):
     lengths: list[float]
 
     def shuffles(self) -> set[str]:
-        """Return the names of the steps behind these blocks that leave the rows' order to chance."""
-        names = {key[0] if isinstance(key, tuple) else key for key in self.parts[0].dask}
+        """Name the steps behind these blocks that leave the order of the rows to chance."""
+        to_run = optional("dask.core", "dask").istask  # a persisted result keeps its name
+        keys = (key for key, task in self.parts[0].dask.items() if to_run(task))
+        names = {key[0] if isinstance(key, tuple) else key for key in keys}
         return set(filter(_REORDERS.match, names))
 
 
@@ -62,7 +64,7 @@ def _row_blocks(collection: Unchecked) -> _Blocks:
 
 
 def _optimised(given: dict[str, Unchecked]) -> dict[str, Unchecked]:
-    """Optimise the frames as one graph, so that they read only their columns, and read them once."""
+    """Optimise the frames as one graph, so that they read only their own columns, once."""
     frames = {name: v for name, v in given.items() if is_dask(v) and not hasattr(v, "chunks")}
     if len(frames) < 2:
         return given | {name: frame.optimize(fuse=False) for name, frame in frames.items()}
@@ -105,9 +107,10 @@ class Chunks:
         given = {name: value for name, value in every.items() if is_dask(value) or np.ndim(value)}
         blocks = _paired_blocks(given)
         if groups is not None and blocks["X"].shuffles():
-            # The splitter needs the groups before any row is read, so their order must last.
-            held = dask.persist({name: blocks[name].parts for name in blocks})[0]
-            blocks = {name: blocks[name]._replace(parts=held[name]) for name in blocks}
+            raise ValueError(
+                "The splitter needs groups before X is read, but a merge, sort or shuffle may put "
+                "the rows in another order each time. Call persist() on the frame first."
+            )
         self.groups = groups
         if "groups" in blocks:
             self.groups = np.concatenate(dask.compute(*blocks.pop("groups").parts))

@@ -41,7 +41,8 @@ def _summary(old: Unchecked) -> Summary:
         moments = Moments(weight, mean, product(padded[:, :d].transposed(), padded))
         return Summary(
             old.rows, float(old.weight), old.log_weight, mean.high, mean.low, rows.high[:, :d],
-            rows.high[:, d:], old.rest.astype(np.float64), moments if moments.in_range() else None, 0.0,
+            rows.high[:, d:], old.rest.astype(np.float64),
+            moments if moments.in_range() else None, 0.0,
         )  # fmt: skip
 
 

@@ -49,6 +49,7 @@ def minimise(
                 reason, perf_counter() - start, [(1.0, 0.0), last],
             )  # fmt: skip
             return Outcome(solution, Status.CERTIFIED, point)
+        proposal = point.w if isfinite(residual) else None
     with np.errstate(all="ignore"), progress_bar(controls.progress, "step") as bar:
         loop = Refinement(quadratic, controls, bar, proposal)
         for attempt in attempts(solver, A, quadratic.b[0].size, controls.tol):

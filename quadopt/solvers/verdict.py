@@ -8,7 +8,7 @@ import numpy as np
 
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
-from quadopt.linalg.vectors import norms, quotient, worst_ratio
+from quadopt.linalg.vectors import largest, least, norms, quotient, worst_ratio
 from quadopt.types import EPS, Array
 
 DIRECT_FLOOR, ITERATIVE_FLOOR = 1e-11, 1e-8  # as promised
@@ -71,8 +71,8 @@ def certify(
     """
     if standard.tol is not None:
         return _by(Evidence.RESIDUAL, worst_ratio(quadratic.reported(point)[0], standard.tol))
-    tiny = norms(point.w) < _TINY
-    if tiny is not False and np.any(tiny):
+    if least(size := norms(point.w)) < _TINY:
+        tiny = size < _TINY
         if np.any(tiny & (norms(point.r) > 0)):
             return _by(Evidence.RESIDUAL, inf)
         if np.all(tiny):
@@ -83,9 +83,7 @@ def certify(
         return _with_factor(quadratic, point, standard, standard.factor)
     if correction is not None:
         error = quadratic.error(correction, point, quadratic.scale)
-        return _by(Evidence.CORRECTION, MARGIN * error / standard.floor)._replace(
-            correction=correction
-        )
+        return _by(Evidence.CORRECTION, MARGIN * error / standard.floor, False, correction)
     return _without_factor(quadratic, point, standard)
 
 
@@ -104,9 +102,11 @@ def running_excess(quadratic: Quadratic, point: Point, standard: Standard) -> fl
     return min(bound, 16 * quadratic.backward_error(point))
 
 
-def _by(evidence: Evidence, excess: float, doubt: bool = False) -> Verdict:
+def _by(
+    evidence: Evidence, excess: float, doubt: bool = False, correction: Array | None = None
+) -> Verdict:
     passed = Status.DOUBTFUL if doubt else Status.CERTIFIED
-    return Verdict(passed if excess <= 1 else Status.INACCURATE, evidence, excess)
+    return Verdict(passed if excess <= 1 else Status.INACCURATE, evidence, excess, correction)
 
 
 def _backward_excess(quadratic: Quadratic, point: Point) -> float:
@@ -117,7 +117,7 @@ def _may_hide_error(sensitivity: Sensitivity, floor: float) -> bool:
     """The promise allows κε, and so any rounding at an exposure of at most 1."""
     condition, exposure = sensitivity
     may = (exposure > 1) & (EPS * condition * exposure > floor / 2)
-    return may if isinstance(may, bool) else bool(np.any(may))
+    return bool(may.any() if isinstance(may, np.ndarray) else may)
 
 
 def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor: Factor) -> Verdict:
@@ -142,7 +142,7 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
         correction = factor.solve(r)
         error = quadratic.error(correction, point, factor.scale)
     if doubt and error <= max(
-        limit, EPS * np.max(condition * exposure)
+        limit, EPS * largest(condition * exposure)
     ):  # a float64 step would only add noise
         return Verdict(Status.DOUBTFUL, Evidence.CORRECTION, error / limit, correction)
     if error > limit and own and (excess := _backward_excess(quadratic, point)) <= 1:
@@ -150,7 +150,7 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
     if standard.precise:  # such a residual rounds too: within, and at last to float64
         finer = exposure * np.maximum(quadratic.precise_gain, EPS * condition)
         doubt = _may_hide_error(Sensitivity(condition, finer), standard.floor)
-    return _by(Evidence.CORRECTION, error / limit, doubt)._replace(correction=correction)
+    return _by(Evidence.CORRECTION, error / limit, doubt, correction)
 
 
 def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> Verdict:
@@ -158,7 +158,7 @@ def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> V
     bound = quadratic.error_bound(point) / standard.floor
     if bound > 1 and (backward := _backward_excess(quadratic, point)) > 1:
         return _by(Evidence.BACKWARD_ERROR, min(bound, backward))
-    exposure = np.max(quadratic.sensitivity(point, None).exposure)
+    exposure = largest(quadratic.sensitivity(point, None).exposure)
     if bound <= 1:
         return _by(Evidence.BOUND, bound, doubt=EPS * exposure > standard.floor)
     # It shows an error of κ(A)·ε at best, which is too much for a strict quadratic.

@@ -2,7 +2,6 @@
 
 import numpy as np
 import scipy.linalg
-from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import quadopt

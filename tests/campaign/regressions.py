@@ -84,7 +84,7 @@ def draw(rng, rows=(*(1, 2, 5, 12, 40, 300) * 6, 1500), plain_penalty=False):
         X[:, 1] = pick(rng, X[:, 0], 0.1, 0.0)
     X = X.astype(pick(rng, float, float, np.float32))
     s = pick(
-        rng, np.ones(n), np.ones(n), np.ones(n), rng.uniform(0.1, 2, n), 10 ** rng.uniform(-3, 3, n),
+        rng, *[np.ones(n)] * 3, rng.uniform(0.1, 2, n), 10 ** rng.uniform(-3, 3, n),
         np.logspace(-12, 0, n), np.where(np.arange(n) == n // 2, 1e10, 1),
     )  # fmt: skip
     if rng.random() < 0.25:

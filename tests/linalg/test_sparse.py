@@ -15,7 +15,7 @@ from quadopt import ConjugateGradient, GradientDescent, NotPositiveDefiniteError
 from quadopt.linalg.given import as_operator
 from quadopt.linalg.operators import factor_of
 from quadopt.linalg.sparse import analysis, operator, ordering, pattern
-from tests.helpers import error, grid
+from tests.helpers import error, exact_residual, grid
 
 MATRICES = (
     "1138_bus bcsstk01 bcsstk14 bcsstk16 bcsstk18 bcsstm25 bodyy6 fv3 gr_30_30 nos3 nos7 plat362"
@@ -92,7 +92,7 @@ def refined(A, b):
     """SuperLU, refined with a residual in extended precision."""
     lu, w = splu(sparse.csc_array(A, dtype=float)), np.zeros(len(b))
     for _ in range(3):
-        w += lu.solve((b - A.astype(np.longdouble) @ w.astype(np.longdouble)).astype(float))
+        w += lu.solve(exact_residual(A, b, w))
     return w, lu
 
 

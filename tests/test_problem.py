@@ -133,3 +133,13 @@ def test_a_point_load_solved_on_the_last_allowed_step_succeeds():
     whole = quadopt.solve(A, b, "cg")
     assert quadopt.solve(A, b, "cg", max_iter=whole.iterations).converged
     assert quadopt.solve(A, b, "cg", w0=whole.w, max_iter=0).converged
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_remedy_for_asymmetry_fits_its_cause(form):
+    A = grid(5, 1).toarray()
+    fixed = np.vstack([np.eye(5)[0], A[1:]])
+    for matrix, advice in (fixed, "Row 0 holds only its diagonal"), (np.tril(A), "one triangle"):
+        with pytest.raises(ValueError, match=advice) as caught:
+            quadopt.solve(form(matrix), np.ones(5))
+        assert "A.T" not in str(caught.value)

@@ -3,10 +3,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import kernel_ridge, linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -171,3 +172,40 @@ def test_any_scorer_and_label_coding(rng):
     X, labels = targets(rng, "labels")
     signed, plain = (ours.RidgeClassifier().fit(X, t).coef_ for t in (2 * labels - 1, labels))
     np.testing.assert_array_equal(signed, plain)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("tol", [0, 1e-13])
+def test_tol_is_a_wish(rng, tol):
+    X, y = rng.standard_normal((50, 4)), rng.standard_normal(50)
+    y -= (1 - 1e-6) * linear_model.LinearRegression().fit(X, y).predict(
+        X
+    )  # so that tol is out of reach
+    assert (
+        error(ours.Ridge(solver="lsqr", tol=tol).fit(X, y).coef_, ours.Ridge().fit(X, y).coef_)
+        < 1e-7
+    )
+
+
+def test_a_model_restored_from_its_coefficients_predicts():
+    model = ours.Ridge()
+    model.coef_, model.intercept_ = np.ones(2), 1.0
+    assert model.predict(np.array([[1.0, 2.0]])) == 4
+    with pytest.raises(ValueError, match="3 columns"):
+        model.predict(np.ones((1, 3)))
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")
+@pytest.mark.parametrize("name", ["RidgeCV", "RidgeClassifierCV"])
+def test_groups_are_routed_to_the_splitter(rng, name):
+    X, groups = rng.standard_normal((60, 3)), np.arange(60) % 5
+    model = getattr(ours, name)(cv=GroupKFold(3))
+    expected = model.fit(X, X[:, 0] > 0, groups=groups).best_score_
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert make_pipeline(model).fit(X, X[:, 0] > 0, groups=groups)[0].best_score_ == expected
+
+
+def test_solver_says_what_ran(rng):
+    X = rng.standard_normal((20, 2))
+    assert ours.Ridge(0).fit(X[:, [0, 0]], X[:, 1]).solver_ == "qr"
+    assert ours.Ridge(0).fit(X, X[:, 1] ** 3).solver_ == "cholesky"

@@ -6,8 +6,9 @@ from scipy.sparse.linalg import aslinearoperator
 
 import quadopt
 from quadopt import GradientDescent, QuadraticProblem, compare
+from tests import exact
 from tests.helpers import error, grid, regression, spd
-from tests.test_solvers import Richardson
+from tests.solvers.test_methods import Richardson
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, aslinearoperator])
@@ -64,3 +65,10 @@ def test_labels_stay_text():
     ax = report.plot()
     ax.figure.canvas.draw()
     assert ax.get_legend().get_texts()[0].get_text() == label
+
+
+def test_cholesky_is_not_its_own_reference(rng):
+    A = spd(rng, 100, 1e10)
+    (row,) = quadopt.compare(quadopt.QuadraticProblem(A, np.ones(100)), ["cholesky"]).rows
+    true = error(row.solution.w, exact.solve(A, np.ones(100)), np.sqrt(A.diagonal()))
+    assert row.error == pytest.approx(true, rel=0.01, abs=1e-16) and row.error > 0

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import quadopt
 from quadopt import GradientDescent
 from tests.helpers import error, qr_ridge, regression
-from tests.test_solvers import Richardson
+from tests.solvers.test_methods import Richardson
 
 
 @pytest.mark.parametrize("solver", ["auto", "cholesky", "cg", "gd"])

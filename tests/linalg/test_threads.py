@@ -74,7 +74,7 @@ except KeyboardInterrupt:
     assert threadpool_info() == before and quadopt.ridge(X, X[:, 0], 1.0).solution.converged
     print("stopped")
 """
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=root, timeout=120) == b"stopped\n"
     )

@@ -5,12 +5,10 @@ import pytest
 from scipy.sparse.linalg import aslinearoperator
 
 import quadopt
-from tests import stress
+from tests import exact
 from tests.helpers import error, exact_ridge, exact_solve, fractions, spd
-from tests.long_double import long_solve
 
 EPS = 2.0**-52
-pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).eps == EPS, reason="needs long double")
 
 
 @pytest.mark.parametrize("solver", ["cg", quadopt.ConjugateGradient(None)])
@@ -28,7 +26,7 @@ def test_a_last_refinement_cut_short_is_no_success(rng):
     units = np.array([1e-6, 1e6])
     A = np.array([[1, 0.99], [0.99, 1]]) * np.outer(units, units)
     b, solver = A @ [-0.7, 1], quadopt.GradientDescent(momentum=True, preconditioner="jacobi")
-    whole, w = quadopt.solve(A, b, solver), long_solve(A, b)
+    whole, w = quadopt.solve(A, b, solver), exact.solve(A, b)
     for steps in range(20, whole.iterations, 20):
         cut = quadopt.solve(A, b, solver, max_iter=steps, check=False)
         assert not cut.converged or error(cut.w, w) < 1e-3
@@ -54,16 +52,36 @@ def test_a_short_stream_loses_nothing_to_its_summary(rng, intercept):
 
 def test_a_narrow_kernel_is_exact_between_close_rows(rng):
     X, y = rng.standard_normal((60, 1)), rng.standard_normal(60)
-    A = np.exp(-60 * (X.astype(np.longdouble) - X.T) ** 2) + 1e-6 * np.eye(60)
+    A = np.exp(-60 * (X - X.T) ** 2) + 1e-6 * np.eye(60)
     fit = quadopt.kernel_ridge(X, y, 1e-6, gamma=60)
-    assert error(fit.dual_coef, long_solve(A, y)) < EPS * np.linalg.cond(A.astype(float))
+    assert error(fit.dual_coef, exact.solve(A, y)) < EPS * np.linalg.cond(A)
 
 
-@pytest.mark.parametrize("number", [21076, 27286, 34840])
-def test_leave_one_out_where_the_weakest_direction_is_rounding(number):
-    rng = np.random.default_rng(number)
-    with stress.large_paths(rng):
-        stress.selection(rng)
+def test_nearly_singular_pairs_in_uneven_units_keep_the_promise(rng):
+    for _ in range(1500):
+        units = rng.uniform(0.5, 1, 2) * [0.1, 30]
+        A = np.array([[1, 1 - 1e-10], [1 - 1e-10, 1]]) * np.outer(units, units)
+        b = A @ rng.standard_normal(2)
+        assert error(quadopt.solve(A, b).w, exact.solve(A, b), units) < 2e10 * EPS
+
+
+def test_an_outlier_under_decaying_weights(rng):
+    n, d = 7600, 60
+    X = rng.standard_normal((n, d)) * 10 ** rng.uniform(-4, 4, d)
+    X[n // 2] *= 1e6
+    y, s = X @ rng.standard_normal(d) + rng.standard_normal(n), np.logspace(-12, 0, n)
+    w, options = exact.Regression(X, y, s, True).fit(0).astype(float), {"fit_intercept": True}
+    stream = (
+        quadopt.RidgeAccumulator()
+        .update(X[:999], y[:999], s[:999])
+        .update(X[999:], y[999:], s[999:])
+    )
+    for coef in (
+        quadopt.ridge_path(X, y, [1e-30], sample_weight=s, **options).coefs[0],
+        quadopt.ridge(X, y, 0, sample_weight=s, lower=-1e9, **options).coef,
+        stream.fit(0, **options).coef,
+    ):
+        assert error(coef, w) < 1e-11
 
 
 def test_shortening_a_fit_never_spoils_it(rng):

@@ -10,8 +10,8 @@ from scipy import sparse, stats
 
 import quadopt
 from tests.helpers import error, qr_ridge, regression
-from tests.test_published import DEGREES, hitters, nist
-from tests.test_selection import hard_case
+from tests.regression.test_published import DEGREES, hitters, nist
+from tests.regression.test_selection import hard_case
 
 pytestmark = pytest.mark.filterwarnings("ignore:The evidence has no peak")
 

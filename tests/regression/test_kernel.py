@@ -116,3 +116,21 @@ def test_the_linear_kernel_on_wide_x_with_a_tiny_penalty(rng):
         error(moved.predict(X + 1e6), quadopt.ridge(X, y, 1.0, fit_intercept=True).predict(X))
         < 1e-7
     )
+
+
+def test_a_smooth_function_on_many_rows():
+    x = np.linspace(0, 1, 2000)
+    K = np.exp(-0.5 * np.subtract.outer(x, x) ** 2) + 0.01 * np.eye(2000)
+    fit = quadopt.kernel_ridge(x[:, None], np.sin(6 * x), 0.01, gamma=0.5)
+    assert error(fit.dual_coef, np.linalg.solve(K, np.sin(6 * x))) < 1e-9
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_no_penalty_on_a_singular_kernel_is_the_limit_of_small_ones(rng, kernel, intercept):
+    X, y = np.tile(rng.standard_normal((6, 3)), (2, 1)), rng.standard_normal((12, 2))
+    options = {"kernel": kernel, "fit_intercept": intercept, "sample_weight": rng.uniform(1, 2, 12)}
+    fits = [quadopt.kernel_ridge(X, y, lam, **options).predict(X + 0.1) for lam in (0, 1e-7)]
+    assert error(*fits) < 1e-4
+    with pytest.raises(quadopt.NotPositiveDefiniteError):
+        quadopt.kernel_ridge([[1, 2], [2, 1]], [1, 0], 0, kernel="precomputed")

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 import quadopt
 from quadopt import QuadraticProblem
 from quadopt.constraints import active_set
+from tests import exact
 from tests.helpers import cvxpy_minimum, error, grid, regression, spd
 
 
@@ -58,9 +59,9 @@ def test_degenerate_and_ill_conditioned(patience, seed, d, condition, degenerate
         problem = QuadraticProblem(A, b, lower=lower, upper=upper)
         solution = problem.solve()
     assert error(solution.w, w) < max(1e-11, 1e-14 * condition)
-    if condition < 1e11:
-        peer = problem.objective(np.clip(cvxpy_minimum(A, b, lower, upper), lower, upper))
-        assert solution.objective <= peer + 1e-12 * abs(peer)
+    A_exactly, b_exactly = exact.entries(exact.wide(A)), exact.entries(exact.wide(b))[:, 0]
+    best = exact.minimum_within(A_exactly, b_exactly, lower, upper, w)[0]
+    assert error(solution.w, best) < max(1e-11, 1e-15 * condition)
 
 
 @pytest.mark.parametrize("solver", ["auto", "cg"])
@@ -139,3 +140,25 @@ def test_bounds_do_not_excuse_an_indefinite_matrix():
 def test_bad_bounds_are_named(lower, upper, message):
     with pytest.raises(ValueError, match=message):
         QuadraticProblem(np.eye(2), [1, 1], lower=lower, upper=upper)
+
+
+@pytest.mark.parametrize("heavy", [1e10, 1e13])
+def test_a_heavy_row_hides_no_multiplier(rng, heavy):
+    X = 5e4 + 1e3 * rng.standard_normal((19, 38)).cumsum(axis=0)
+    y = X[:, :3] @ [0.5, 0.3, 0.2] + 200 * rng.standard_normal(19)
+    Z, t = np.vstack([X, np.full(38, heavy)]), np.append(y, heavy)
+    truth, limits = (
+        exact.Regression(Z, t, np.ones(20), False),
+        np.array([[0], [np.inf]]) + np.zeros(38),
+    )
+    w = exact.minimum_within(truth.gram, truth.cross, *limits, nnls(Z, t)[0])[0]
+    assert error(quadopt.ridge(Z, t, 0, lower=0).coef, w) < 1e-10
+
+
+def test_a_floor_only_pushes_a_beam():
+    n = 8000
+    A = sparse.diags_array([1.0, -4, 6, -4, 1], offsets=range(-2, 3), shape=(n, n))
+    solution = quadopt.solve(A, np.full(n, -2000 / n**4), lower=-1)
+    held = np.flatnonzero(solution.active)
+    assert (A @ solution.w + 2000 / n**4)[held].min() > 0
+    assert abs(len(held) - n * (1 - 2 * (72 / 2000) ** 0.25)) < 5  # the contact of beam theory

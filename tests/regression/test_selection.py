@@ -214,3 +214,11 @@ def test_plots_keep_names_as_text(rng):
     assert {text.get_text() for text in ax.get_legend().get_texts()} == set(frame)
     fit = quadopt.ridge_cv(frame, y)
     np.testing.assert_array_equal(fit.plot().lines[0].get_ydata(), fit.cv_error)
+
+
+def test_one_split_has_no_standard_error(rng):
+    X, y = regression(rng, 30, 3)
+    split = [(np.arange(20), np.arange(20, 30))]
+    assert np.isnan(quadopt.ridge_cv(X, y, cv=split).cv_std_error).all()
+    with pytest.raises(ValueError, match="two or more splits"):
+        quadopt.ridge_cv(X, y, cv=split, one_standard_error=True)

@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import dask
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import quadopt
 from tests.helpers import error, regression
@@ -65,6 +66,76 @@ def test_what_cannot_be_done_is_refused():
         quadopt.ridge(da.from_array(X), Y[1:], 1.0)
 
 
+TABLE = FRAME.assign(key=np.arange(500) * 37 % 50)
+SHUFFLES = {
+    "set_index": lambda f: f.set_index("key", drop=False),
+    "sort": lambda f: f.sort_values("key"),
+    "merge": lambda f: f.merge(
+        dd.from_pandas(pd.DataFrame({"key": range(50)}), 4), broadcast=False
+    ),
+}
+
+
+def check_shuffled(name):
+    frame = SHUFFLES[name](dd.from_pandas(TABLE, 6))
+    (A, b, s), columns = (frame[list("abc")], frame.y, frame.s), list("abc")
+    ours, theirs = (
+        quadopt.ridge(A, b, 1, sample_weight=s),
+        quadopt.ridge(TABLE[columns], TABLE.y, 1, sample_weight=TABLE.s),
+    )
+    assert error(ours.coef, theirs.coef) < 1e-11
+    assert ours.summary(A, b, s).r_squared == pytest.approx(
+        theirs.summary(TABLE[columns], TABLE.y, TABLE.s).r_squared
+    )
+    assert error(quadopt.ridge_cv(A, b, [1], cv=3, sample_weight=s).coef, theirs.coef) < 1e-11
+    with pytest.raises(ValueError, match=r"needs groups.*persist"):
+        quadopt.ridge_cv(A, b, [1], cv=GroupKFold(5), groups=frame.key)
+    held = frame.persist()
+    found, expected = (
+        quadopt.ridge_cv(f[columns], f.y, [1], cv=GroupKFold(5), groups=f.key % 5).cv_error
+        for f in (held, TABLE)
+    )
+    assert error(found, expected) < 1e-9
+    for X, y in (A, Y[:, 0]), (A.to_dask_array(), b.to_dask_array()):
+        with pytest.raises(ValueError, match=r"cannot be paired.*persist"):
+            quadopt.ridge(X, y, 1)
+    fit = quadopt.ridge(held[columns], held.y.compute().to_numpy(), 1, sample_weight=held.s)
+    assert error(fit.coef, theirs.coef) < 1e-11
+
+
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_rows_stay_paired_after_a_shuffle(name):
+    check_shuffled(name)
+
+
+def test_a_source_in_no_fixed_order_is_read_once_for_each_pass():
+    frame = dd.from_map(
+        lambda i: TABLE[i::4].sample(frac=1, ignore_index=True), range(4), meta=TABLE[:0]
+    )
+    assert (
+        error(
+            quadopt.ridge(frame[["a"]], frame.y, 1).coef, quadopt.ridge(X[:, :1], Y[:, 0], 1).coef
+        )
+        < 1e-11
+    )
+    sizes = itertools.count(10)
+    frame = dd.from_map(lambda i: TABLE[: next(sizes)], range(2), meta=TABLE[:0])
+    with pytest.raises(ValueError, match="changed between two evaluations"):
+        quadopt.ridge(frame[["a"]], frame.y, 1)
+
+
+def test_only_the_columns_in_use_are_read():
+    read = set()
+
+    def load(i, columns=None):
+        read.update(columns)
+        return TABLE[i::4][columns]
+
+    frame = dd.from_map(load, range(4), meta=TABLE[:0])
+    quadopt.ridge(frame[["a", "c"]], frame.y, 1)
+    assert read == {"a", "c", "y"}
+
+
 @pytest.fixture(scope="module")
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -98,3 +169,8 @@ def test_a_bad_value_on_a_worker_is_the_usual_error(client):
     frame = dd.from_pandas(frame, npartitions=5)
     with pytest.raises(ValueError, match="X at row 321, column 'c' is NaN"):
         quadopt.ridge_cv(frame[list("abc")], frame.y, cv=7)
+
+
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_rows_stay_paired_after_a_shuffle_on_a_cluster(client, name):
+    check_shuffled(name)

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.campaign import one_problem
+from tests.campaign.common import OUTCOMES
+
+# Each of these numbers once showed a fault.
+KNOWN = [
+    469,
+    2325,
+    2924,
+    3650,
+    7593,
+    10560,
+    12559,
+    15667,
+    16825,
+    20849,
+    21769,
+    57451,
+    62729,
+    125245,
+]
+
+
+def test_a_short_campaign_reaches_every_entry_point_and_finds_nothing():
+    for number in range(2500):
+        one_problem(number)
+    reached = {kind for kind, outcome in OUTCOMES if outcome == "right"}
+    assert reached == {
+        "quadratic", "bounded", "compare", "kernel", "newton", "ridge", "ridge_problem", "stream",
+        "dask", "path", "bounded ridge", "ridge_cv", "held out", "bayesian", "deviations",
+        "estimators",
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize("number", KNOWN)
+def test_a_problem_that_once_failed(number):
+    before = OUTCOMES.total()
+    one_problem(number)
+    assert OUTCOMES.total() > before
