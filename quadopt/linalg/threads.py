@@ -55,12 +55,12 @@ def _callers_limits() -> list[int]:
 
 def workers() -> int:
     """Return the number of threads that the caller allows."""
-    if limits := _callers_limits():
-        return min(limits)
-    # Some BLAS, such as Accelerate, cannot be asked. These are the limits that it would follow.
+    # More threads than cores would only spin against each other.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # Some BLAS, such as Accelerate, cannot be asked. This is the limit that it would follow.
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(cores or 1, int(asked)) if asked.isdigit() else cores or 1)
+    limits = _callers_limits() or ([int(asked)] if asked.isdigit() else [])
+    return max(1, min([cores or 1, *limits]))
 
 
 @contextmanager

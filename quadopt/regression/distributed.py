@@ -43,8 +43,8 @@ class _Blocks(NamedTuple):
 
     def shuffles(self) -> set[str]:
         """Name the steps behind these blocks that leave the order of the rows to chance."""
-        to_run = optional("dask.core", "dask").istask  # a persisted result keeps its name
-        keys = (key for key, task in self.parts[0].dask.items() if to_run(task))
+        # A persisted result keeps its name, but has no function left to run.
+        keys = (key for key, task in self.parts[0].dask.items() if hasattr(task, "func"))
         names = {key[0] if isinstance(key, tuple) else key for key in keys}
         return set(filter(_REORDERS.match, names))
 
