@@ -44,7 +44,8 @@ class _Blocks(NamedTuple):
     def shuffles(self) -> set[str]:
         """Name the steps behind these blocks that leave the order of the rows to chance."""
         # A persisted result keeps its name, but has no function left to run.
-        keys = (key for key, task in self.parts[0].dask.items() if hasattr(task, "func"))
+        tasks = self.parts[0].dask.items()
+        keys = (key for key, task in tasks if isinstance(task, tuple) or hasattr(task, "func"))
         names = {key[0] if isinstance(key, tuple) else key for key in keys}
         return set(filter(_REORDERS.match, names))
 
