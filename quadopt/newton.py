@@ -33,6 +33,8 @@ _VANISHED = 1e-25  # a w that has shrunk so far is on its way to a minimum at ze
 _LOCAL = 1e-3  # over a step of this size, the Hessian is taken not to have collapsed
 _FAST = 30  # an old factor serves for as long as each step is so many times shorter
 _ARMIJO = 1e-4  # the share of the promised fall that a step must deliver
+_UNSEEN = 1e-13  # a relative fall in fun that its own rounding could fake
+_LEVEL = 1e-9  # a relative rise that it could fake, after much cancellation
 _IDLE_STEPS = 2  # that may pass without a fall which rounding lets fun or grad show
 _NO_MINIMUM = "fun may be unbounded below, or have no minimum that it attains"
 
@@ -95,8 +97,9 @@ def newton(
         raise ValueError(f"w0 must have shape (d,), but has shape {w.shape}.")
     if hess is None and hessp is None:
         raise TypeError("newton needs hess or hessp.")
-    for name, given in {"fun": fun, "grad": grad, "hess": hess, "hessp": hessp}.items():
-        if not (callable(given) or (given is None and name.startswith("hess"))):
+    second = {"hess": hess} if hess is not None else {"hessp": hessp}
+    for name, given in {"fun": fun, "grad": grad, **second}.items():
+        if not callable(given):
             raise TypeError(f"{name} must be a function of w, but is a {type(given).__name__}.")
     controls = as_controls(w.shape, tol, max_iter, None, callback, progress, check)
     run = _Newton(_Function(fun, grad, hess, hessp), as_solver(solver), w, controls.tol)
@@ -166,10 +169,10 @@ class _Function:
                     raise _Stopped("fun is unbounded below")
                 return length, w, value
             # Near the minimum the fall is lost in fun's rounding, but the slope still shows it.
-            level = length == 1 and value <= here.value + 1e-9 * (
+            level = length == 1 and value <= here.value + _LEVEL * (
                 abs(here.value) + abs(first_value)
             )
-            if level and abs(float(dots(self.gradient(w), step))) < -slope / 2:
+            if level and float(dots(self.gradient(w), step)) < -slope / 2:
                 return length, w, value
             length /= 2
         return None
@@ -190,46 +193,53 @@ class _Newton:
         if not isfinite(value := f.value(w)):
             raise ValueError(f"fun(w0) is {value}. Start inside the function's domain.")
         self.start = self.here = _Iterate(w, value, f.gradient(w))
+        self.steepest = abs(self.here.gradient)  # each entry's largest so far
         self.trace: Trace = [(float(self.here.gradient.any()), value)]
 
     def iterates(self, budget: int) -> Iterator[Array]:
         """Yield w after each step, and return at the minimum."""
-        H, in_full, size, least_fall, idle = None, False, inf, inf, 0
+        H, in_full, size, last_fall, idle = None, False, inf, inf, 0
         while self.here.gradient.any():
             here = self.here
             if self.tol is not None and self.trace[-1][0] <= self.tol:
                 return
             step = None if H is None else self._by_old_factor(H, size)
-            if step is None:
+            if H is None or step is None:
                 H = self._hessian(H)
                 step = self._solve(H, -here.gradient, None if in_full else self._forcing(size))
-            assert H is not None
             direct, size = self._is_factored(H), self._size(step, H)
-            finished = self.tol is None and (
-                size <= (_FINISHED if direct else _FINISHED_ITERATIVELY)
-                or (
-                    norms(here.w) < _VANISHED * norms(self.start.w)
-                    and self.trace[-1][0] < _VANISHED
-                )
-            )
+            short = size <= (_FINISHED if direct else _FINISHED_ITERATIVELY)
+            finished = self.tol is None and self._has_arrived(step, short)
             if not finished:
                 self._check_budget(budget)
-                fall, found = (
-                    -float(dots(here.gradient, step)),
-                    self.f.search(here, step, self.start.value),
-                )
-                unseen = found is not None and found[2] > here.value - 1e-13 * abs(here.value)
-                idle = idle + 1 if unseen and fall > 0.9 * least_fall else 0
+                fall = -float(dots(here.gradient, step))
+                found = self.f.search(here, step, self.start.value)
+                # A step is idle if fun cannot show its fall, and that neither shrinks nor swells.
+                seen = found is not None and found[2] < here.value - _UNSEEN * abs(here.value)
+                idle = 0 if seen else idle + (0.8 * last_fall < fall < _FAST**0.5 * last_fall)
                 if found is not None and idle <= _IDLE_STEPS:
-                    least_fall = min(fall, least_fall if unseen else inf)
+                    last_fall = fall
                     self._advance(H, step, *found)
                     yield self.here.w
                     continue
             if in_full or direct:
                 return None if finished else self._check_settled(step, H)
-            in_full, least_fall, idle = True, inf, 0
+            in_full, idle = True, 0
         # A maximum, or a gradient that has underflowed, is flat too.
-        self._solve(self._hessian(H), probe(len(self.here.w)), 1e-6)
+        self._solve(self._hessian(H), probe(len(self.here.w)), _NOISE)
+
+    def _gains_little(self, step: Array, share: float) -> bool:
+        """Say whether the fall that a step promises is within a share of fun's own size."""
+        _, value, gradient = self.here
+        return bool(-dots(gradient, step) <= share * (abs(value) + abs(self.start.value - value)))
+
+    def _has_arrived(self, step: Array, short: bool) -> bool:
+        """Near a barrier the step is short only because H is huge, so shortness is not enough."""
+        w, _, gradient = self.here
+        if norms(w) < _VANISHED * norms(self.start.w) and self.trace[-1][0] < _VANISHED:
+            return True
+        calm = (abs(gradient) <= _NOISE * self.steepest) | (abs(step) <= _NOISE * abs(w))
+        return short and self._gains_little(step, _FINISHED) and bool(calm.all())
 
     def _hessian(self, old: Operator | None) -> Operator:
         matrix = self.f.hessian(self.here.w)
@@ -250,11 +260,9 @@ class _Newton:
             return None
         step = self._solve(H, -self.here.gradient, None)
         size = self._size(step, H)
-        return (
-            step
-            if size < min(last_size, 1) / _FAST and (size > _FINISHED or last_size < _LOCAL)
-            else None
-        )
+        # An old Hessian may be far too stiff, so it ends the run only from close by.
+        trusted = size > _FINISHED or last_size < _LOCAL
+        return step if trusted and size < min(last_size, 1) / _FAST else None
 
     def _solve(self, H: Operator, b: Array, tol: float | None, w0: Array | None = None) -> Array:
         """Solve Hx = b. Products form H once CG has spent as many, and from then on."""
@@ -267,9 +275,7 @@ class _Newton:
             if may_form and not solution.converged:
                 self.solver = CHOLESKY
                 return self._solve(H, b, tol)
-            if (
-                tol and status is Status.STALLED
-            ):  # in uneven units, a residual may not be able to fall
+            if tol and status is Status.STALLED:  # uneven units can keep a residual from falling
                 return self._solve(H, b, None)
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
@@ -305,7 +311,7 @@ class _Newton:
             if surprise < max(1e-8 * norms(g), 1e-13 * norms(before.gradient)):
                 w = before.w + self._solve(H, -before.gradient, None, step)
                 value, g = self.f.value(w), self.f.gradient(w)
-        self.here = _Iterate(w, value, g)
+        self.here, self.steepest = _Iterate(w, value, g), np.maximum(self.steepest, abs(g))
         self.trace.append((float(norms(g) / first), value))
 
     def _check_budget(self, budget: int) -> None:
@@ -315,11 +321,12 @@ class _Newton:
 
     def _check_settled(self, step: Array, H: Operator) -> None:
         """Nothing gains any more. Raise unless that is only rounding, at the minimum."""
-        residual, here = self.trace[-1][0], self.here
+        residual = self.trace[-1][0]
         # A minimum at zero has no size of its own: the start's, or fun's, stands in.
         at_zero = residual < 1e-10 and relative_size(step, self.start.w, H.scale()) <= _NOISE
-        flat = -dots(here.gradient, step) <= 1e-24 * abs(here.value)
-        if not (self._size(step, H) <= _NOISE or at_zero or flat):
+        size, flat = self._size(step, H), self._gains_little(step, _FINISHED**2)
+        noise = size <= _FINISHED or (size <= _NOISE and self._gains_little(step, _NOISE))
+        if not (noise or at_zero or flat):
             cause = _NO_MINIMUM if residual < 1e-8 else "check that grad is its gradient"
             raise _Stopped(f"fun does not fall along the step: {cause}")
         if self.tol is not None:

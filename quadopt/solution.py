@@ -23,7 +23,7 @@ class History(NamedTuple):
     objective: Array
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Solution:
     """A minimiser, and how it was found.
 
@@ -41,6 +41,8 @@ class Solution:
         The name of what really ran.
     reason : str
         Why it was chosen, any fallback, and why it stopped if it did not converge.
+    evidence : str
+        What a converged answer was accepted on.
     seconds : float
         Wall-clock time of the solve.
     iterations : int
@@ -61,6 +63,7 @@ class Solution:
     seconds: float
     _trace: Trace
     active: Array | None = None
+    evidence: str = ""
 
     @property
     def iterations(self) -> int:

@@ -143,3 +143,26 @@ def test_products_on_raw_columns_reach_the_minimum(rng, solver):
         model["fun"], np.zeros(3), grad=model["grad"], hessp=model["hessp"], solver=solver
     ).w
     np.testing.assert_allclose(w[1:] * [1, 1e6], peer.coef_[0], 1e-8)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_a_step_that_a_huge_hessian_keeps_short_is_not_the_end(solver):
+    parts = lambda w: w - np.log(w - 1), lambda w: 1 - 1 / (w - 1), lambda w: (w - 1) ** -2
+    assert separable(*parts, [1 + 1e-13], solver=solver).w == pytest.approx(2, abs=1e-8)
+    parts = lambda w: w * np.log(w), lambda w: 1 + np.log(w), lambda w: 1 / w
+    np.testing.assert_allclose(separable(*parts, [1, 1e-30], solver=solver).w, 1 / np.e, 1e-8)
+
+
+def test_a_wrong_gradient_far_from_zero_is_not_taken_for_rounding():
+    with pytest.raises(quadopt.ConvergenceError, match="check that grad"):
+        separable(lambda w: (w - 1e7) ** 2, lambda w: 2 * (1e7 - w), lambda w: 2 + 0 * w, [1e7 + 3])
+
+
+@pytest.mark.parametrize("second", ["hess", "hessp"])
+def test_a_start_at_the_minimum_stays_there(rng, second):
+    X = rng.standard_normal((200, 30))
+    model = logistic(X, rng.integers(2, size=200), 1.0)
+    keywords = {"grad": model["grad"], second: model[second]}
+    w = quadopt.newton(model["fun"], np.zeros(30), **keywords).w
+    again = quadopt.newton(model["fun"], w, **keywords)
+    assert again.iterations <= 1 and error(again.w, w) < 1e-9

@@ -14,8 +14,9 @@ from quadopt.comparison.backends import BACKENDS
 from quadopt.comparison.report import Report, Row
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.arrays import as_floats
-from quadopt.inputs.controls import Controls, as_controls
+from quadopt.inputs.controls import Controls, Scrutiny, as_controls
 from quadopt.inputs.regression import shared_labels
+from quadopt.linalg.factor import DOUBLE
 from quadopt.linalg.vectors import relative_size
 from quadopt.problem import Posed, QuadraticProblem, posed
 from quadopt.solution import Solution
@@ -119,7 +120,7 @@ class _Judge:
         self.problem = problem = _from_scratch(problem)
         self.tol, self.allowed, self.indefinite = tol, ITERATIVE_FLOOR, False
         self.reference: Array | None = None
-        A, controls, self.remainder = problem.quadratic.A, Controls(precise=True), None
+        A, controls, self.remainder = problem.quadratic.A, Controls(scrutiny=Scrutiny.ALWAYS), None
         solver = CHOLESKY if A.shape[0] <= _FACTORED_UP_TO else None
         try:
             if problem.bounds is None:
@@ -134,7 +135,7 @@ class _Judge:
             return
         self.reference, self.scale = solution.w, A.scale()
         self.description = f"{solution.solver}, refined to residual {solution.residual:.1e}"
-        if factor := A.factors.get(False):
+        if factor := A.factors.get(DOUBLE):
             self.allowed = max(self.allowed, 10 * EPS / factor.least_eigenvalue_refined)
 
     def error(self, w: Array) -> float:

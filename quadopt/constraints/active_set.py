@@ -18,7 +18,7 @@ from quadopt.constraints.faces import FaceSolver, filled
 from quadopt.constraints.guess import guess
 from quadopt.display import progress_bar
 from quadopt.inputs.bounds import Bounds
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import dots, norms, relative_size, worst_ratio
 from quadopt.solution import Solution, side_by_side
@@ -46,7 +46,10 @@ class _Stuck(Exception):
 
 def measure(quadratic: Quadratic, bounds: Bounds, point: Point) -> tuple[float, float]:
     """Return the relative residual of the optimality conditions, and the objective."""
-    size = quadratic.size + (quadratic.size == 0) * norms(point.r)  # ‖Aw‖ where b is zero
+    size = quadratic.size
+    if not np.all(size):  # where b is zero, ‖Aw‖ stands in, or its terms if they cancel
+        pressure, noise = norms(point.r), norms(quadratic.rounding(point.w))
+        size = size + (size == 0) * np.where(pressure > _PLAINLY * noise, pressure, noise / EPS)[()]
     unexplained = norms(bounds.unexplained(point.w, point.r))
     return worst_ratio(unexplained, size), quadratic.progress(point)[1]
 
@@ -67,12 +70,8 @@ def minimise_within(
 
 def _solve(search: "_Search") -> Solution:
     """Follow a search, and keep its history."""
-    quadratic, bounds, controls, start = (
-        search.quadratic,
-        search.bounds,
-        search.controls,
-        perf_counter(),
-    )
+    quadratic, _, bounds, controls, _ = search
+    start = perf_counter()
     best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
     trace, name, why = [measure(quadratic, bounds, best)], "active set", "no solve ran"
     budget = 100 + 10 * len(best.w) if controls.max_iter is None else controls.max_iter
@@ -97,7 +96,8 @@ def _solve(search: "_Search") -> Solution:
             failure = str(error)
     reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
     seconds, active, (residual, value) = perf_counter() - start, bounds.active(best.w), lowest
-    return Solution(best.w, value, residual, not failure, name, reason, seconds, trace, active)
+    solution = Solution(best.w, value, residual, not failure, name, reason, seconds, trace, active)
+    return replace(solution, evidence="" if failure else "the optimality conditions")
 
 
 class _Search(NamedTuple):
@@ -110,9 +110,9 @@ class _Search(NamedTuple):
     precise: bool = False
 
     def visits(self, start: Point) -> Iterator[_Visit]:
-        """Yield a visit after each solve."""
+        """Yield a visit after each solve. Every stage ends when its caller stops at an optimum."""
         for visit in self._from_afar(start):
-            if visit.optimal and (self.controls.precise or not self._plainly_right(visit)):
+            if visit.optimal and not self._plainly_right(visit):
                 break
             yield visit
         w = visit.point.w
@@ -124,7 +124,7 @@ class _Search(NamedTuple):
         pressed = np.all(state * start.r > 0, where=bounds.lower < bounds.upper)
         if quadratic.semidefinite and state.all() and pressed:  # perhaps nothing moves
             yield _Visit(start, True, None)
-        # The unbounded minimum may be the answer, and finding it tests all of A.
+        # The unbounded minimum may be the answer, and finding it tests A as far as the solver can.
         face = self.face(np.arange(len(w)), w, self._face_controls(w))
         unbounded = face.solution.w
         if settled(face.status, self._face_controls(w)) and bounds.hold(unbounded):
@@ -135,6 +135,8 @@ class _Search(NamedTuple):
 
     def _plainly_right(self, visit: _Visit) -> bool:
         """Say whether float64 has settled the face's minimum, and the sign of each multiplier."""
+        if self.controls.scrutiny is Scrutiny.ALWAYS:
+            return False
         (w, r, _), scale = visit.point, self.quadratic.scale
         state = self.bounds.active(w)
         if visit.face is not None and (
@@ -148,7 +150,8 @@ class _Search(NamedTuple):
         return bool(np.all(state * r > _PLAINLY * noise, where=held))
 
     def _face_controls(self, w: Array) -> Controls:
-        return Controls(w0=w if w.any() else None, precise=self.precise)
+        scrutiny = Scrutiny.ALWAYS if self.precise else Scrutiny.NEVER
+        return Controls(w0=w if w.any() else None, scrutiny=scrutiny)
 
     def _minimum(self, state: Array, w: Array) -> tuple[Array, Outcome | None]:
         """Return the minimum on a face, and the solve that found it."""

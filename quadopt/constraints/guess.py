@@ -9,7 +9,7 @@ import numpy as np
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.bounds import Bounds
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.vectors import dots, worst_ratio
 from quadopt.solvers.driver import minimise
@@ -34,7 +34,7 @@ def guess(quadratic: Quadratic, bounds: Bounds, w: Array) -> Array:
             A.derived(np.arange(len(w)), springs), quadratic.b + springs * np.clip(w, *bounds)
         )
         try:
-            w = minimise(softened, None, Controls(w0=w, precise=False)).point.w
+            w = minimise(softened, None, Controls(w0=w, scrutiny=Scrutiny.NEVER)).point.w
         except NotPositiveDefiniteError:  # least squares may be singular; the faces cope with that
             break
         before, touching = touching, w != np.clip(w, *bounds)

@@ -1,5 +1,6 @@
 """The keywords that every solve takes."""
 
+from enum import Enum, auto
 from math import isfinite
 from numbers import Integral, Real
 from typing import NamedTuple, TypedDict
@@ -26,6 +27,14 @@ class Keywords(SteeringKeywords, total=False):
     progress: bool
 
 
+class Scrutiny(Enum):
+    """When to judge an answer by compensated residuals."""
+
+    IF_IN_DOUBT = auto()
+    NEVER = auto()  # a doubtful answer is returned as such, since it only steers a search
+    ALWAYS = auto()
+
+
 class Controls(NamedTuple):
     """Checked keywords of `QuadraticProblem.solve`."""
 
@@ -35,14 +44,13 @@ class Controls(NamedTuple):
     callback: Callback | None = None
     progress: bool = False
     check: bool = True
-    # Not a keyword. Whether to use compensated residuals: always, never, or if in doubt (None).
-    precise: bool | None = None
+    scrutiny: Scrutiny = Scrutiny.IF_IN_DOUBT  # not a keyword
 
     @property
     def plain(self) -> bool:
         """Whether the caller neither steers the steps nor watches them."""
         unset = self.tol is self.max_iter is self.w0 is self.callback is None
-        return unset and not (self.progress or self.precise)
+        return unset and not self.progress and self.scrutiny is not Scrutiny.ALWAYS
 
     def narrowed(self, w: Array, columns: Array | int) -> "Controls":
         """Return the controls for some columns of w, whose iterates the callback sees whole."""

@@ -12,6 +12,7 @@ from quadopt.inputs.regression import Data
 from quadopt.least_squares.stored import near_zero
 from quadopt.least_squares.streamed import Blocks, StreamedDesign
 from quadopt.linalg.blas import PRECISION, add_gram, readable
+from quadopt.linalg.factor import DOUBLE
 from quadopt.linalg.threads import T, over_blocks, serial_blas
 from quadopt.linalg.vectors import quotient, scaled, summed
 from quadopt.types import Array, PerColumn
@@ -154,7 +155,7 @@ class BlockedDesign(StreamedDesign):
 
     @cached_property
     def squares(self) -> Array:
-        known = self.grams.get(False)
+        known = self.grams.get(DOUBLE)
         return self._scan(None).squares if known is None else np.maximum(known.diagonal(), 0)
 
     def _gram(self, single: bool) -> Array:

@@ -1,6 +1,7 @@
 """The penalty wᵀΛw. Routes reach Λ only through this class."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from quadopt.types import Array
 class Penalty:
     """Λ = diag(lam·units), on d coefficients.
 
-    A penalty with entries off the diagonal would override `times`, `precise_times`, `add_to`,
-    `rows` and `bound`. The wide routes need a diagonal one.
+    A penalty with entries off the diagonal clears `is_diagonal`, and overrides `times`,
+    `precise_times`, `add_to`, `rows` and `bound`. Bounds would also need its coupling between the
+    free and the held coefficients, which `restricted` leaves out.
 
     Attributes
     ----------
@@ -35,6 +37,7 @@ class Penalty:
     diagonal: float | Array = field(init=False)
     per_target: bool = field(init=False)
     unpenalised: int = field(init=False)
+    is_diagonal: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.per_target = isinstance(self.lam, np.ndarray) and self.lam.ndim == 2
@@ -77,6 +80,6 @@ class Penalty:
         )
         return Penalty(len(free), lam, units)
 
-    def at(self, lam: float | Array) -> "Penalty":
+    def at(self, lam: float | Array) -> Self:
         """Return the penalty of another strength."""
-        return Penalty(self.d, lam, self.units)
+        return replace(self, lam=lam)

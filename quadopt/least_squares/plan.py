@@ -1,6 +1,7 @@
 """Which routes a least-squares problem takes, in order. Everything here is a pure function.
 
-A route only proposes an answer. The first that `certify` passes is returned.
+A route only proposes an answer. The first that `certify` passes is returned. Before
+these, a fit with a penalty for each target tries one spectrum for all, if `spectrum_pays`.
 """
 
 from enum import Enum, auto
@@ -53,6 +54,7 @@ class Shape(NamedTuple):
     small: bool = False  # whether Z is held whole
     underflows: bool = False  # whether ZᵀT does
     sparse_product: bool = False  # whether ZᵀZ is sparse, with a cheap factor
+    diagonal: bool = True  # whether the penalty is, as the wide routes need
 
 
 class Options(NamedTuple):
@@ -66,9 +68,10 @@ class Options(NamedTuple):
 
 
 def plan(shape: Shape, options: Options) -> list[Route]:
-    """List the routes to try."""
+    """List the routes to try. The last is always QR, which has no further route to give way to."""
     n, d, free = shape.n, shape.d, shape.unpenalised
-    qr = Form.STACKED_QR if d <= max(2 * n, STACKED_QR_UP_TO) else Form.ROW_SPACE_QR
+    stacked = d <= max(2 * n, STACKED_QR_UP_TO) or not shape.diagonal
+    qr = Form.STACKED_QR if stacked else Form.ROW_SPACE_QR
     if shape.underflows:
         return [Route(qr, reason="X.T @ y underflows")]
     if free == d and options.automatic and shape.small:
@@ -94,7 +97,9 @@ def plan(shape: Shape, options: Options) -> list[Route]:
 
 def _dual_serves(shape: Shape, options: Options) -> bool:
     n, d, free = shape.n, shape.d, shape.unpenalised
-    if d < n or options.preconditioned or options.precise or n <= 2 * free < 2 * d:
+    if d < n or not shape.diagonal or options.preconditioned or options.precise:
+        return False
+    if n <= 2 * free < 2 * d:
         return False
     return shape.dense or n <= SPARSE_DUAL_UP_TO or free > 0 or options.direct
 

@@ -18,7 +18,7 @@ from quadopt.linalg.abilities import Costed, Effort, Factorable
 from quadopt.linalg.blas import symmetrised
 from quadopt.linalg.compensated import GAIN_PER_SLICE
 from quadopt.linalg.dense import DenseFactor, MendedFactor, SingleFactor
-from quadopt.linalg.factor import Factor
+from quadopt.linalg.factor import DOUBLE, Factor
 from quadopt.linalg.operators import Operator, gram_magnitudes, require_dense
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
 from quadopt.linalg.threads import serial_blas
@@ -70,7 +70,7 @@ class ProductOperator(Operator, Factorable, Costed):
         return self.design.product_cost(order != self.design.d) + order**3 / 150 + 10 * order**2
 
     def single_pays(self, columns: int) -> bool:
-        known = False in self.design.grams
+        known = DOUBLE in self.design.grams
         return self.dense and not known and single_pays(self.depth, self.terms, columns)
 
     def factorise(self, single: bool) -> Factor:
@@ -145,8 +145,8 @@ class LeastSquares(Quadratic):
 
     def residual(self, w: Array) -> Array:
         design, penalty = self.A.design, self.A.penalty
-        if w.ndim == 2 and w.shape[1] >= _MANY_TARGETS and False in design.grams:
-            factor = self.A.factors.get(False)
+        if w.ndim == 2 and w.shape[1] >= _MANY_TARGETS and DOUBLE in design.grams:
+            factor = self.A.factors.get(DOUBLE)
             if factor and is_sound(factor, w, _SOUND_GRAM):
                 return self.b - dsymm(1.0, design.gram(), w, lower=1) - penalty.times(w)
         return design.normal(w, True) - penalty.times(w)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.least_squares.decomposition import decompose
 from quadopt.least_squares.design import ALL, Design
 from quadopt.least_squares.dual import DualLeastSquares
@@ -22,7 +22,7 @@ from quadopt.least_squares.stored import StoredDesign
 from quadopt.linalg.abilities import Effort
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import two_sum
-from quadopt.linalg.factor import Factor
+from quadopt.linalg.factor import DOUBLE, Factor
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.vectors import least, norms
 from quadopt.solution import Solution, side_by_side
@@ -35,6 +35,7 @@ from quadopt.solvers.verdict import Status
 from quadopt.types import Array, Index, PerColumn
 
 _STEPS_WITHOUT_PENALTY = 2000  # CG takes about so many, so a sparse factor may cost as much
+_LEAST_CROSS = 1e-250  # a ZᵀT below this, from a tiny T, has terms that underflowed
 _QR = {Form.STACKED_QR: stacked_qr, Form.ROW_SPACE_QR: row_space_qr}
 
 
@@ -101,7 +102,8 @@ def solve_one(
     start, A = perf_counter(), gram_operator(design, penalty)
     options = Options(
         solver is None, isinstance(solver, Cholesky), has_callers_preconditioner(solver),
-        controls.tol is controls.precise is None, bool(controls.precise),
+        every_digit=controls.tol is None and controls.scrutiny is Scrutiny.IF_IN_DOUBT,
+        precise=controls.scrutiny is Scrutiny.ALWAYS,
     )  # fmt: skip
     *first, last = plan(_shape(A), options)
     why = last.reason
@@ -124,12 +126,21 @@ def solve_one(
 def _shape(A: GramOperator) -> Shape:
     design, free = A.design, A.penalty.unpenalised
     size, cross, underflows = design.target_sizes[0], norms(design.cross), False
-    if least(cross) < 1e-250:
-        underflows = bool(np.any((cross < 1e-250) & (size > 0) & (size < 1e-100)))
+    if least(cross) < _LEAST_CROSS:
+        underflows = bool(np.any((cross < _LEAST_CROSS) & (size > 0) & (size < _LEAST_CROSS**0.4)))
     cheap = False
     if free and isinstance(A, SparseGramOperator) and A.diagonal().all():
         cheap = A.factor_cost(Effort.ORDERING) < _STEPS_WITHOUT_PENALTY * A.step_cost(1)
-    return Shape(design.n, design.d, free, design.dense, design.small, underflows, cheap)
+    return Shape(
+        design.n,
+        design.d,
+        free,
+        design.dense,
+        design.small,
+        underflows,
+        cheap,
+        A.penalty.is_diagonal,
+    )
 
 
 def _by_normal_equations(
@@ -139,6 +150,8 @@ def _by_normal_equations(
     if route.method is Method.CHOLESKY:
         solver = CHOLESKY
     elif route.method is Method.PLAIN_CG:
+        if controls.scrutiny is Scrutiny.IF_IN_DOUBT:  # w0's part in the null space would stay
+            controls = controls._replace(w0=None)
         units = penalty.spread(np.where(penalty.units > 0, penalty.units, 1.0))
         solver = ConjugateGradient(
             None if route.form is Form.DUAL else sparse.diags_array(1 / units)
@@ -159,7 +172,7 @@ def _refined(
 ) -> Outcome:
     """Judge a route's own answer, and refine it with that route's factor."""
     A = GramOperator(design, penalty)
-    A.factors[False] = factor
+    A.factors[DOUBLE] = factor
     return minimise(LeastSquares(A), CHOLESKY, controls, proposal=w)
 
 
@@ -168,8 +181,8 @@ def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, w
     if not np.isfinite(w).all():
         raise ValueError("The coefficients are beyond float64's range. Rescale X or y.")
     # A small fit gets every digit, where each coefficient has a value of its own.
-    small = controls.precise is None and design.small and factor.full_rank
-    own = Controls(controls.tol, precise=small or controls.precise)
+    every_digit = controls.scrutiny is Scrutiny.IF_IN_DOUBT and design.small and factor.full_rank
+    own = Controls(controls.tol, scrutiny=Scrutiny.ALWAYS if every_digit else controls.scrutiny)
     outcome = _refined(design, penalty, factor, w, own)
     solution = outcome.solution
     move = factor.shortening(solution.w, penalty)
@@ -192,7 +205,9 @@ def solve_spectral(
     w = matmul(decomposition.basis, spectrum.gains(lams) * spectrum.c[:, targets])
     candidates = [(design, Controls())]
     if design.n > 2 * design.d:  # the summary's few rows are quicker to judge by, if they can tell
-        candidates.insert(0, (spectrum.summary.design(design.centre, 2), Controls(precise=False)))
+        candidates.insert(
+            0, (spectrum.summary.design(design.centre, 2), Controls(scrutiny=Scrutiny.NEVER))
+        )
     for rows, controls in candidates:
         factor = SpectralFactor(decomposition, penalty, GramOperator(rows, penalty).scale())
         solution = _refined(rows.select(targets), penalty, factor, w, controls).solution

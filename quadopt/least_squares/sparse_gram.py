@@ -24,7 +24,7 @@ _SHORT_ROW = 12  # entries, on average by entry; the product then has at most so
 
 def gram_operator(design: Design, penalty: Penalty) -> GramOperator:
     """Return ZᵀZ + Λ, in the form whose factor is the cheapest."""
-    if isinstance(design, SparseDesign) and design.d >= COMPILED_FROM:
+    if isinstance(design, SparseDesign) and design.d >= COMPILED_FROM and penalty.is_diagonal:
         lengths = np.diff(design.shifted.indptr)
         if np.square(lengths, dtype=float).sum() <= _SHORT_ROW * lengths.sum():
             return SparseGramOperator(design, penalty)

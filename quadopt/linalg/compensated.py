@@ -109,6 +109,7 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
     """Return A @ x, for A dense or CSR and x of shape (d,) or (d, k).
 
     Each entry's error is about ε·GAIN_PER_SLICE**levels times the largest term in its own sum.
+    The columns of x share their slices, so the worst of them sets that size.
     """
     if isinstance(x, Doubled):
         return product(A, x.high, levels) + (A.high if isinstance(A, Doubled) else A) @ x.low

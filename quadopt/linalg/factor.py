@@ -11,6 +11,7 @@ from quadopt.errors import NotPositiveDefiniteError, not_positive_definite
 from quadopt.linalg.vectors import dots, probe
 from quadopt.types import EPS, Array, PerColumn
 
+DOUBLE, SINGLE = False, True  # the keys of kept factors and products: whether they are float32
 _CLOSE_CALL = 1000  # one step of inverse iteration overestimates by less than this
 
 

@@ -16,7 +16,7 @@ from quadopt.linalg.compensated import precise_residual
 from quadopt.linalg.dense import DenseFactor, SingleFactor
 from quadopt.linalg.factor import Factor, root_diagonal
 from quadopt.linalg.vectors import norms, scaled
-from quadopt.types import Array, Matrix
+from quadopt.types import EPS, Array, Matrix
 
 SINGLE_FROM_ORDER = 1200  # where a float32 factor saves more than its refinement costs
 SMALL_ORDER = 200  # up to which a solve takes about as long as the loop's bookkeeping
@@ -50,7 +50,7 @@ class Operator(ABC):
         self.shape = order, order
         self.terms = order  # how many products are summed into one entry of A @ x
         self.cache: dict[object, object] = {}
-        self.factors: dict[bool, Factor] = {}  # by whether they are single
+        self.factors: dict[bool, Factor] = {}  # by DOUBLE or SINGLE
 
     @abstractmethod
     def __matmul__(self, x: Array) -> Array: ...
@@ -116,6 +116,11 @@ def factor_of(A: Operator, single: bool = False) -> Factor:
             factor = (SingleFactor if single else DenseFactor)(A.toarray().T)
         A.factors[single] = factor
     return factor
+
+
+def is_indefinite(A: Operator) -> bool:
+    """Say whether a small A has a negative eigenvalue that rounding cannot explain."""
+    return bool(np.linalg.eigvalsh(scaled(1 / A.scale(), A.toarray()) / A.scale())[0] < -(EPS**0.5))
 
 
 def require_dense(A: Operator, copies: float) -> None:

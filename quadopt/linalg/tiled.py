@@ -86,7 +86,8 @@ class TiledOperator(Operator, Factorable, Costed):
 
     def __matmul__(self, x: Array) -> Array:
         # BLAS multiplies by a few columns faster one at a time.
-        parts = [x] if x.ndim == 1 or x.shape[1] > 3 else list(np.ascontiguousarray(x.T))
+        whole = x.ndim == 1 or x.shape[1] > 3
+        parts = [x] if whole else list(np.ascontiguousarray(x.T))
 
         def work(tiles: Tiles) -> Array:
             sums = np.zeros((len(parts), *parts[0].shape))
@@ -98,7 +99,7 @@ class TiledOperator(Operator, Factorable, Costed):
             return sums
 
         sums = np.sum(self._over_tiles(work), axis=0)
-        return (sums[0] if parts[0] is x else sums.T) + self.shift * x
+        return (sums[0] if whole else sums.T) + self.shift * x
 
     def precise_residual(self, b: Array, w: Array) -> Array:
         def work(tiles: Tiles) -> Doubled:

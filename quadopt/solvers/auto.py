@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from quadopt.linalg.abilities import Costed, Effort, Factorable
+from quadopt.linalg.factor import DOUBLE, SINGLE
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.sparse.operator import DENSE_UP_TO
 from quadopt.solution import Trace
@@ -74,7 +75,7 @@ def attempts(
         yield Attempt(NAMED["cg"], "A is matrix-free, so only its products can be used")
         if A.shape[0] <= FORMED_UP_TO:
             yield Attempt(CHOLESKY, "CG fell short, so A was formed from its products")
-    elif False in A.factors:
+    elif DOUBLE in A.factors:
         yield Attempt(CHOLESKY, "A's factor is already known")
     elif (race := Race(A, columns, tol)).factor_is_cheap():
         yield from _direct(CHOLESKY, A, columns, CHEAP)
@@ -86,11 +87,11 @@ def attempts(
 
 
 def _direct(solver: Cholesky, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:
-    pays = False not in A.factors and isinstance(A, Factorable) and A.single_pays(columns)
+    pays = DOUBLE not in A.factors and isinstance(A, Factorable) and A.single_pays(columns)
     if {"auto": pays, "mixed": A.dense, "double": False}[solver.precision]:
         yield Attempt(
             solver.having(precision="mixed"), f"{reason}; float32 factor, refined", rough=True
         )
-        A.factors.pop(True, None)
+        A.factors.pop(SINGLE, None)
         reason += "; float32 was not accurate enough, so the factor is float64"
     yield Attempt(solver.having(precision="double"), reason)

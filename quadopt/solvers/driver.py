@@ -8,7 +8,7 @@ import numpy as np
 
 from quadopt.display import progress_bar
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.operators import MatrixFreeOperator, factor_of
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import probe
@@ -42,11 +42,11 @@ def minimise(
         factor = factor_of(A)
         point = quadratic.point(factor.solve(quadratic.b))
         residual, objective = last = quadratic.reported(point)
-        standard = Standard(None, DIRECT_FLOOR, factor)
-        if residual < 1 and certify(quadratic, point, standard).status is Status.CERTIFIED:
+        verdict = residual < 1 and certify(quadratic, point, Standard(None, DIRECT_FLOOR, factor))
+        if verdict and verdict.status is Status.CERTIFIED:
             solution = Solution(
                 quadratic.answer(point), objective, residual, True, "cholesky",
-                reason, perf_counter() - start, [(1.0, 0.0), last],
+                reason, perf_counter() - start, [(1.0, 0.0), last], None, verdict.evidence.value,
             )  # fmt: skip
             return Outcome(solution, Status.CERTIFIED, point)
         proposal = point.w if isfinite(residual) else None
@@ -55,7 +55,7 @@ def minimise(
         for attempt in attempts(solver, A, quadratic.b[0].size, controls.tol):
             try:
                 prepared = attempt.solver.prepare(A)
-                status = loop.follow(attempt, prepared).status
+                status, evidence, *_ = loop.follow(attempt, prepared)
                 failure = _explained(status, loop, attempt, prepared)
             except Diverged as error:
                 status, failure = Status.DIVERGED, f"; {error}"
@@ -71,12 +71,14 @@ def minimise(
             quadratic.answer(loop.point), objective, residual, status is Status.CERTIFIED,
             attempt.solver.name, attempt.reason + failure, perf_counter() - start, loop.trace,
         )  # fmt: skip
+    solution.evidence = evidence.value if solution.converged else ""
     return Outcome(solution, status, loop.point, loop.remainder)
 
 
 def settled(status: Status, controls: Controls) -> bool:
     """Say whether an answer is all that was asked for."""
-    return status is Status.CERTIFIED or (status is Status.DOUBTFUL and controls.precise is False)
+    steers = controls.scrutiny is Scrutiny.NEVER
+    return status is Status.CERTIFIED or (steers and status is Status.DOUBTFUL)
 
 
 def _explained(status: Status, loop: Refinement, attempt: Attempt, prepared: object) -> str:

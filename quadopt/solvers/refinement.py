@@ -12,10 +12,10 @@ import numpy as np
 
 from quadopt.display import Bar
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.inputs.controls import Controls
+from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.operators import factor_of
+from quadopt.linalg.operators import factor_of, is_indefinite
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.solvers.auto import Attempt
@@ -34,6 +34,7 @@ from quadopt.solvers.verdict import (
 from quadopt.types import Array
 
 _WORST_START = 1e12  # a warm start whose residual is so many times b's would swamp b
+_PLAINLY_WORSE = 1e-3  # a rise in the objective that is no rounding
 _PATIENCE = 1000  # runs without halving the excess, for a solver that ends each run itself
 _SAFE_RANGE = 1e20  # a solver's squares stay in range if ‖b‖ is within this factor of 1
 _LONGEST_FALL = 1e6  # judging costs a few steps, so it waits for the residual to fall: this far
@@ -93,18 +94,19 @@ class Refinement:
         if self._unsettled(verdict) and factor is None and (factor := self._judge()):
             standard = standard._replace(factor=factor)
             verdict = self._improve(attempt, prepared, standard)
-        # With no better residual, a closer look can still show a quadratic's backward error.
+        # With no better residual to look by, a strict quadratic's doubt is for the next route.
         blind = (
             quadratic.strict and quadratic.precise_gain == 1 and not (factor and factor.reference)
         )
-        if not self._unsettled(verdict) or self.controls.precise is False or blind:
+        if not self._unsettled(verdict) or self.controls.scrutiny is Scrutiny.NEVER or blind:
             return verdict
         standard = standard._replace(precise=True)
         self._move_to(self._at(self.point.w, standard))
         verdict = self._improve(attempt, prepared, standard)
         if verdict.correction is not None and isfinite(verdict.excess):
-            own = isinstance(prepared, Factor) and verdict.excess <= 1
-            self._absorb(verdict.correction, keep_w=not own)
+            # An iterative solver's answer stays its own, and a correction that failed is noise.
+            keep_w = not isinstance(prepared, Factor) or verdict.excess > 1
+            self._absorb(verdict.correction, keep_w)
         unsure = verdict.status in (Status.DOUBTFUL, Status.STALLED)
         return self._last_word(verdict, standard) if unsure else verdict
 
@@ -113,7 +115,7 @@ class Refinement:
         if self.controls.tol is not None:
             return False
         if verdict.status is Status.CERTIFIED:
-            return bool(self.controls.precise) and self.quadratic.precise_gain < 1
+            return self.controls.scrutiny is Scrutiny.ALWAYS and self.quadratic.precise_gain < 1
         return verdict.status in (Status.DOUBTFUL, Status.STALLED)
 
     def _last_word(self, unsure: Verdict, standard: Standard) -> Verdict:
@@ -127,9 +129,9 @@ class Refinement:
         try:
             return factor_of(self.quadratic.A)
         except NotPositiveDefiniteError:
-            if self.quadratic.strict:
+            if self.quadratic.strict or is_indefinite(self.quadratic.A):
                 raise
-            return None  # an iterative solver may still have found a minimiser
+            return None  # if A is only singular, an iterative solver may still have a minimiser
 
     def _improve(self, attempt: Attempt, prepared: object, standard: Standard) -> Verdict:
         """Correct w for as long as it is inaccurate and each correction halves the excess."""
@@ -139,8 +141,8 @@ class Refinement:
             if len(self.trace) > self.budget(attempt):
                 return verdict._replace(status=Status.OUT_OF_STEPS)
             before, earlier, ending = self.point, verdict, None
-            rough = factor is not None and factor.contraction >= PLAIN_REFINEMENT
-            if verdict.correction is not None and not rough:
+            needs_cg = factor is not None and factor.contraction >= PLAIN_REFINEMENT
+            if verdict.correction is not None and not needs_cg:
                 self._record(self._at(before.w + verdict.correction, standard), trusted=True)
                 self.helped |= not isinstance(prepared, Factor)
             else:
@@ -154,7 +156,7 @@ class Refinement:
                 least, idle = verdict.excess, 0
             elif len(self.trace) <= self.budget(attempt):
                 idle += 1
-                if factor or ending is not Status.OUT_OF_STEPS or idle >= _PATIENCE:
+                if factor or ending is not Status.SPENT or idle >= _PATIENCE:
                     if not verdict.excess <= earlier.excess:
                         self._move_to(before)
                         verdict = earlier
@@ -183,7 +185,7 @@ class Refinement:
     ) -> Status | None:
         """Follow a solver on the present residual until its correction seems good enough.
 
-        Say why, if it ended sooner: OUT_OF_STEPS here means that the solver had no more to give.
+        Return why, if it ended sooner.
         """
         quadratic, trace, (start, b, _) = self.quadratic, self.trace, self.point
         unit = norms(b)
@@ -230,7 +232,7 @@ class Refinement:
                         return None
                     fall = excess if standard.tol is not None else 2 * excess
                     due = _judging_due(residual, fall, 2 * len(trace) + _LONGEST_WAIT)
-            return Status.OUT_OF_STEPS
+            return Status.SPENT
         finally:
             if running is not None and np.isfinite(running.w).all():
                 self._move_to(self._at(start + unit * running.w, standard))
@@ -252,7 +254,7 @@ class Refinement:
             self._announce(point)
         if not trusted:
             best = self.quadratic.progress(self.point)[1]
-            trusted = objective <= best + 1e-3 * abs(best)
+            trusted = objective <= best + _PLAINLY_WORSE * abs(best)
         if trusted and isfinite(residual):
             self.point = point
 

@@ -1,4 +1,8 @@
-"""The one place where an answer is judged against the promise."""
+"""The one place where an answer is judged against the promise.
+
+The promise: the relative error in w, plain and scaled by √Aᵢᵢ, is at most the largest of a floor,
+κε, and ten times the error of the reference (LAPACK's Cholesky, or Householder QR for ridge).
+"""
 
 from enum import Enum, auto
 from math import inf, sqrt
@@ -14,6 +18,8 @@ from quadopt.types import EPS, Array
 DIRECT_FLOOR, ITERATIVE_FLOOR = 1e-11, 1e-8  # as promised
 MARGIN = 5  # an estimate must be so many times below the floor; a proven bound needs no margin
 _TINY = 1e-300  # a w that is any shorter has too few digits to judge
+_RUNNING_MARGIN = 2  # a running residual aims so much lower than the recomputed one must be
+_RUNNING_ROUNDING = 16  # and this far below the rounding of its rows, as it has none of its own
 _SAMPLE = 8  # columns, with the worst residuals, that speak for all those behind one exact factor
 
 
@@ -25,6 +31,7 @@ class Status(Enum):
     DOUBTFUL = auto()  # the evidence shows none, but could not have: look more closely
     STALLED = auto()
     OUT_OF_STEPS = auto()
+    SPENT = auto()  # the solver ended a run of its own accord
     DIVERGED = auto()  # the solver said so
     OVERFLOWED = auto()
     OVERTAKEN = auto()  # another method would be faster
@@ -33,11 +40,11 @@ class Status(Enum):
 class Evidence(Enum):
     """What a verdict rests on."""
 
-    RESIDUAL = auto()  # the caller's tol, or a w of zero
-    BOUND = auto()  # a proof, from a penalty
-    CORRECTION = auto()  # the size of the next step of refinement
-    BACKWARD_ERROR = auto()  # every row's residual is at the level of its own rounding
-    REFERENCE = auto()  # the reference method's own answer, refined as far as that helps
+    RESIDUAL = "its residual"  # under the caller's tol, or for a w of zero
+    BOUND = "a bound from the penalty"
+    CORRECTION = "the size of the next correction"
+    BACKWARD_ERROR = "a backward error at rounding level"
+    REFERENCE = "being QR's own answer, refined as far as that helps"
 
 
 class Verdict(NamedTuple):
@@ -93,13 +100,14 @@ def running_excess(quadratic: Quadratic, point: Point, standard: Standard) -> fl
     It aims lower than `certify` asks, to leave room for the recomputed residual's rounding.
     """
     if standard.tol is not None or standard.factor is not None:
-        return (2 if standard.tol is None else 1) * certify(quadratic, point, standard).excess
-    bound = 2 * quadratic.error_bound(point) / standard.floor
+        margin = _RUNNING_MARGIN if standard.tol is None else 1
+        return margin * certify(quadratic, point, standard).excess
+    bound = _RUNNING_MARGIN * quadratic.error_bound(point) / standard.floor
     if bound <= 1:
         return bound
     if quadratic.strict:  # a closer look follows, and a singular A would soon drift from its noise
-        return min(bound, 4 * _backward_excess(quadratic, point))
-    return min(bound, 16 * quadratic.backward_error(point))
+        return min(bound, _RUNNING_MARGIN**2 * _backward_excess(quadratic, point))
+    return min(bound, _RUNNING_ROUNDING * quadratic.backward_error(point))
 
 
 def _by(
@@ -110,46 +118,49 @@ def _by(
 
 
 def _backward_excess(quadratic: Quadratic, point: Point) -> float:
-    return quadratic.backward_error(point) / (4 + sqrt(quadratic.A.terms))  # r's own rounding
+    """A recomputed residual rounds by a few ε, and more in a sum of many terms."""
+    return quadratic.backward_error(point) / (4 + sqrt(quadratic.A.terms))
 
 
-def _may_hide_error(sensitivity: Sensitivity, floor: float) -> bool:
-    """The promise allows κε, and so any rounding at an exposure of at most 1."""
+def _in_doubt(quadratic: Quadratic, sensitivity: Sensitivity, standard: Standard) -> bool:
+    """Say whether the residual's own rounding could hide an error beyond the promise."""
     condition, exposure = sensitivity
-    may = (exposure > 1) & (EPS * condition * exposure > floor / 2)
+    if standard.precise:  # a compensated one rounds too: within, and at last to float64
+        exposure = exposure * np.maximum(quadratic.precise_gain, EPS * condition)
+    # The promise allows κε, and so any rounding at an exposure of at most 1.
+    may = (exposure > 1) & (2 * EPS * condition * exposure > standard.floor)
     return bool(may.any() if isinstance(may, np.ndarray) else may)
 
 
+def _largest_correction(quadratic: Quadratic, condition: float, standard: Standard) -> float:
+    """Return the size of correction that passes."""
+    if quadratic.refines:  # refinement beats κε, which so only stands in for the margin
+        return min(standard.floor, max(standard.floor, EPS * condition) / MARGIN)
+    return max(standard.floor / MARGIN, EPS * condition / (MARGIN if standard.precise else 2))
+
+
 def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor: Factor) -> Verdict:
-    """Measure the next correction, and ask whether rounding could be hiding a larger one."""
+    """Measure the next correction or, for LAPACK's own answer, perhaps the backward error."""
     sensitivity = condition, exposure = quadratic.sensitivity(point, factor)
-    doubt = not standard.precise and _may_hide_error(sensitivity, standard.floor)
-    limit = standard.floor / MARGIN
-    if not quadratic.refines:  # the promise allows κε, and float64 does little better
-        limit = max(limit, EPS * float(condition) / (MARGIN if standard.precise else 2))
-    elif isinstance(condition, float):  # refinement does, so κε only stands in for the margin
-        limit = max(limit, min(standard.floor, EPS * condition / MARGIN))
-    # An exact factor's answer is LAPACK's own, and a backward error is evidence for it as well.
-    own = factor.exact and not (quadratic.refines or standard.precise)
-    if own and not quadratic.A.dense and (excess := _backward_excess(quadratic, point)) <= 1:
+    doubt = _in_doubt(quadratic, sensitivity, standard)
+    limit = _largest_correction(quadratic, least(condition), standard)
+    as_lapack = factor.exact and not (quadratic.refines or standard.precise)
+    if as_lapack and not quadratic.A.dense and (excess := _backward_excess(quadratic, point)) <= 1:
         return _by(Evidence.BACKWARD_ERROR, excess, doubt)  # for sparse A, the cheaper test
     w, r, _ = point
-    if own and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE:
+    if as_lapack and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE:
         worst = np.argsort(quotient(norms(r), norms(w)))[-_SAMPLE:]
         correction, sample = None, Point(w[:, worst], r[:, worst])
         error = quadratic.error(factor.solve(sample.r), sample, factor.scale)
     else:
         correction = factor.solve(r)
         error = quadratic.error(correction, point, factor.scale)
-    if doubt and error <= max(
-        limit, EPS * largest(condition * exposure)
-    ):  # a float64 step would only add noise
-        return Verdict(Status.DOUBTFUL, Evidence.CORRECTION, error / limit, correction)
-    if error > limit and own and (excess := _backward_excess(quadratic, point)) <= 1:
-        return _by(Evidence.BACKWARD_ERROR, excess, doubt)
-    if standard.precise:  # such a residual rounds too: within, and at last to float64
-        finer = exposure * np.maximum(quadratic.precise_gain, EPS * condition)
-        doubt = _may_hide_error(Sensitivity(condition, finer), standard.floor)
+    if error > limit:
+        if doubt and not standard.precise and error <= EPS * largest(condition * exposure):
+            # It may be only noise, which a float64 step would add to.
+            return Verdict(Status.DOUBTFUL, Evidence.CORRECTION, error / limit, correction)
+        if as_lapack and (excess := _backward_excess(quadratic, point)) <= 1:
+            return _by(Evidence.BACKWARD_ERROR, excess, doubt)
     return _by(Evidence.CORRECTION, error / limit, doubt, correction)
 
 
@@ -175,5 +186,5 @@ def _at_the_limit(quadratic: Quadratic, point: Point, standard: Standard) -> Ver
     if quadratic.strict:
         return _by(Evidence.CORRECTION, inf)  # a better factor or route can still be tried
     sensitivity = quadratic.sensitivity(point, factor)
-    doubt = not standard.precise and _may_hide_error(sensitivity, standard.floor)
+    doubt = not standard.precise and _in_doubt(quadratic, sensitivity, standard)
     return _by(Evidence.BACKWARD_ERROR, _backward_excess(quadratic, point), doubt)

@@ -162,3 +162,8 @@ def test_a_floor_only_pushes_a_beam():
     held = np.flatnonzero(solution.active)
     assert (A @ solution.w + 2000 / n**4)[held].min() > 0
     assert abs(len(held) - n * (1 - 2 * (72 / 2000) ** 0.25)) < 5  # the contact of beam theory
+
+
+def test_an_exact_fit_to_zero_targets_meets_a_tol():
+    fit = quadopt.ridge([[1, -0.3, -0.7001]], [0.0], 0.0, lower=0.1, tol=1e-8)
+    assert abs(fit.predict([[1, -0.3, -0.7001]])) < 1e-12

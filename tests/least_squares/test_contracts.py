@@ -62,6 +62,8 @@ def test_a_design(rng, form, centre, shape):
 class Roughness(Penalty):
     """A penalty with entries off its diagonal: the squares of w and of its differences."""
 
+    is_diagonal = False
+
     def rows(self):
         return np.vstack([np.eye(self.d), np.diff(np.eye(self.d), axis=0)])
 
@@ -76,8 +78,9 @@ class Roughness(Penalty):
 
 
 @pytest.mark.parametrize("solver", [None, ConjugateGradient()])
-def test_a_penalty_can_be_a_matrix(rng, solver):
-    (X, y), penalty = regression(rng, 30, 8), Roughness(8, 1.0)
+@pytest.mark.parametrize("rows", [5, 30])
+def test_a_penalty_can_be_a_matrix(rng, solver, rows):
+    (X, y), penalty = regression(rng, rows, 8), Roughness(8, 1.0)
     solution, _ = solve_ridge(SmallDesign(as_data(X, y, None), False), penalty, solver, Controls())
     expected = np.linalg.lstsq(np.vstack([X, penalty.rows()]), np.append(y, np.zeros(15)))[0]
     assert error(solution.w, expected) < 1e-9

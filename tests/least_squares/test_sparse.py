@@ -58,3 +58,13 @@ def test_large_x_is_never_made_dense(rng, shape):
     residual = y - fit.predict(X)
     assert abs(residual.mean()) < 1e-12
     assert error(X.T @ residual, fit.coef) < 1e-6  # the gradient is zero
+
+
+@pytest.mark.parametrize("start", [None, 1.0])
+def test_plain_cg_finds_the_minimum_norm_fit_from_any_start(rng, monkeypatch, start):
+    monkeypatch.setattr("quadopt.least_squares.plan.DENSE_FACTOR_UP_TO", 0)
+    monkeypatch.setattr("quadopt.least_squares.primal.LeastSquares.judged_up_to", 0)
+    X, y = zipf(rng, 3000, 300, 25)  # each row sums to 25, as the intercept does
+    fit = quadopt.ridge(X, y, 0, fit_intercept=True, w0=start and np.full(300, start))
+    Z = X.toarray() - X.mean(axis=0)
+    assert fit.solution.solver == "cg" and error(fit.coef, np.linalg.lstsq(Z, y, 1e-10)[0]) < 1e-8

@@ -89,3 +89,16 @@ def test_shortening_a_fit_never_spoils_it(rng):
         X = rng.standard_normal((100, 9)) @ spd(rng, 9, 1e9) * 10 ** rng.uniform(-6, 6, 9)
         X[:, 1], y = X[:, 0], 1e4 + rng.standard_normal(100)
         assert np.linalg.norm(y - quadopt.ridge(X, y, 0).predict(X)) <= np.linalg.norm(y)
+
+
+def test_a_small_saddle_is_refused_even_if_cg_never_meets_its_curvature():
+    with pytest.raises(quadopt.NotPositiveDefiniteError):
+        quadopt.solve(aslinearoperator(np.array([[1.0, 2], [2, 1]])), [1, 1])
+
+
+def test_a_solution_names_its_evidence(rng):
+    X = rng.standard_normal((50, 3))
+    assert "correction" in quadopt.solve(X.T @ X, X[0]).evidence
+    assert "residual" in quadopt.solve(X.T @ X, X[0], tol=1e-3).evidence
+    assert "penalty" in quadopt.ridge(X, X[:, 0], 1, solver="cg").solution.evidence
+    assert not quadopt.solve(X.T @ X, X[0], "gd", max_iter=1, check=False).evidence
