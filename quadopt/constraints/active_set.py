@@ -20,7 +20,7 @@ from quadopt.display import progress_bar
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.quadratic import Point, Quadratic
-from quadopt.linalg.vectors import dots, norms, relative_size, worst_ratio
+from quadopt.linalg.vectors import dots, norm_ratio, norms, relative_size, worst_ratio
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.driver import Outcome, settled, unattainable
 from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, Status
@@ -75,7 +75,7 @@ def _solve(search: "_Search") -> Solution:
     best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
     trace, name, why = [measure(quadratic, bounds, best)], "active set", "no solve ran"
     budget = 100 + 10 * len(best.w) if controls.max_iter is None else controls.max_iter
-    lowest, failure = trace[0], f"it reached max_iter={budget}"
+    lowest, failure = trace[0], f"it reached max_iter={budget}, which counts solves. Raise it"
     with progress_bar(controls.progress, "solve") as bar:
         try:
             for _, (point, optimal, face) in zip(range(budget), search.visits(best)):
@@ -139,10 +139,11 @@ class _Search(NamedTuple):
             return False
         (w, r, _), scale = visit.point, self.quadratic.scale
         state = self.bounds.active(w)
-        if visit.face is not None and (
-            visit.face.status is not Status.CERTIFIED or w[state != 0].any()
-        ):
-            return False  # a bound other than zero moves into b, where it may cancel
+        if visit.face is not None:
+            # What is held moves into b, whose rounding the face's own verdict has not seen.
+            heavier = norm_ratio(w, scale) > _SLACK * norm_ratio(w * (state == 0), scale)
+            if visit.face.status is not Status.CERTIFIED or (heavier and w.any()):
+                return False
         held = (state != 0) & (self.bounds.lower < self.bounds.upper)
         if not held.any():
             return True
@@ -163,7 +164,8 @@ class _Search(NamedTuple):
         # In float64 a face only steers the search, so one that stalled will do.
         steers = not self.precise and face.status in (Status.DOUBTFUL, Status.STALLED)
         if not (steers or face.solution.converged or self.controls.tol is not None):
-            raise _Stuck(f"a solve for the free unknowns failed ({face.solution.reason})")
+            failure = f"{face.solution.solver} failed on the free unknowns: {face.solution.reason}"
+            raise _Stuck(failure)
         return filled(w, free, face.solution.w), face
 
     def _point(self, w: Array) -> Point:

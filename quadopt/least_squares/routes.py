@@ -65,7 +65,9 @@ def solve_ridge(
     pays = spectrum_pays(Shape(design.n, design.d, dense=design.dense), len(np.unique(penalty.lam)))
     if together and pays and isinstance(design, StoredDesign) and not design.behind:
         decomposition = decompose(design, penalty.units)
-        if solution := solve_spectral(design, penalty, decomposition, ALL):
+        spectrum = decomposition.spectrum
+        w = matmul(decomposition.basis, spectrum.gains(np.ravel(penalty.lam)) * spectrum.c)
+        if solution := solve_spectral(design, penalty, decomposition, ALL, w):
             return Fitted(solution, design.intercept(solution.w))
 
     def solve(lam: float, targets: Index, controls: Controls) -> Fitted:
@@ -198,16 +200,13 @@ def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, w
 
 
 def solve_spectral(
-    design: Design, penalty: Penalty, decomposition: Decomposition, targets: Index
+    design: Design, penalty: Penalty, decomposition: Decomposition, targets: Index, w: Array
 ) -> Solution | None:
-    """Fit the chosen targets, each at its own positive penalty. None unless that is certified."""
-    spectrum, lams = decomposition.spectrum, np.ravel(penalty.lam)
-    w = matmul(decomposition.basis, spectrum.gains(lams) * spectrum.c[:, targets])
+    """Refine a spectrum's fits, each at its own positive penalty. None unless that is certified."""
     candidates = [(design, Controls())]
     if design.n > 2 * design.d:  # the summary's few rows are quicker to judge by, if they can tell
-        candidates.insert(
-            0, (spectrum.summary.design(design.centre, 2), Controls(scrutiny=Scrutiny.NEVER))
-        )
+        few = decomposition.spectrum.summary.design(design.centre, 2)
+        candidates.insert(0, (few, Controls(scrutiny=Scrutiny.NEVER)))
     for rows, controls in candidates:
         factor = SpectralFactor(decomposition, penalty, GramOperator(rows, penalty).scale())
         solution = _refined(rows.select(targets), penalty, factor, w, controls).solution

@@ -44,8 +44,14 @@ class SparseGramOperator(GramOperator):
         return SparseOperator(as_csr(upper + upper.T + sparse.diags_array(diagonal), "X.T @ X"))
 
     def factor_cost(self, effort: Effort) -> float:
-        forming = self.design.product_cost(dual=False)
-        return forming + self.uncentred.factor_cost(effort) if effort else forming
+        if effort is Effort.LOWER_BOUND:
+            return self.least_cost
+        return max(self.least_cost, self.uncentred.factor_cost(effort))
+
+    @cached_property
+    def least_cost(self) -> float:
+        """Ordering the product costs about ten times as much as forming it."""
+        return 12 * self.design.product_cost(dual=False)
 
     def factorise(self, single: bool) -> Factor:
         mean = self.design.total**0.5 * self.design.offset

@@ -1,6 +1,6 @@
 """A whole solve: each method in turn, and the result in words."""
 
-from math import floor, isfinite, log10
+from math import ceil, floor, isfinite, log10
 from time import perf_counter
 from typing import NamedTuple
 
@@ -92,6 +92,8 @@ def _explained(status: Status, loop: Refinement, attempt: Attempt, prepared: obj
     if status is Status.OUT_OF_STEPS:
         stop = f"it reached max_iter={loop.budget(attempt)}"
         remedy = 'Raise max_iter, loosen tol, use a better preconditioner or use solver="cholesky"'
+    elif status is Status.SPENT:
+        stop, remedy = "it stopped making progress, far from the answer", 'Try solver="cholesky"'
     elif tol is not None:
         remedy = unattainable(loop.quadratic.reported(loop.point)[0], tol)
     if isinstance(solver, Preconditioned) and not solver.is_symmetric(prepared, A.shape[0]):
@@ -106,10 +108,10 @@ def _explained(status: Status, loop: Refinement, attempt: Attempt, prepared: obj
 
 
 def unattainable(residual: float, tol: float) -> str:
-    """Name a tol that was reached, rounded up so that it differs from the one that was not."""
-    if isfinite(residual) and residual > 0:
+    """Name a tol that was reached, with room for rounding to fall otherwise next time."""
+    if isfinite(residual := 2 * residual) and residual > 0:
         unit = 10.0 ** floor(log10(residual))
-        residual = (floor(residual / unit + 1e-9) + 1) * unit
+        residual = ceil(residual / unit) * unit
     return f"A tol of {residual:.0e} is attainable, not {tol:g}"
 
 

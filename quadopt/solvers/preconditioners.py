@@ -32,7 +32,8 @@ def check_preconditioner(choice: Unchecked) -> None:
 
 def build_preconditioner(choice: Choice, A: Operator) -> Preconditioner:
     """Turn a setting into something that a workspace can apply."""
-    diagonal = None if A.diagonal() is None else A.scale() ** 2  # which refuses a negative one
+    if (diagonal := A.diagonal()) is not None and not diagonal.min() > 0:
+        diagonal = A.scale() ** 2  # which refuses it, unless it is only an empty column of X
     multigrid = isinstance(choice, str) and choice == "amg"
     if not (multigrid or is_callers(choice)):
         return 1 / diagonal if choice == "jacobi" and diagonal is not None else None

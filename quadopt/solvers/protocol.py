@@ -80,7 +80,7 @@ class Solver(Protocol):
         prepared : object
             What `prepare` returned.
         b : ndarray of shape (d,) or (d, k)
-            Read-only.
+            The solver's own copy.
 
         Yields
         ------

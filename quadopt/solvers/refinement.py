@@ -35,6 +35,7 @@ from quadopt.types import Array
 
 _WORST_START = 1e12  # a warm start whose residual is so many times b's would swamp b
 _PLAINLY_WORSE = 1e-3  # a rise in the objective that is no rounding
+_FAR_OFF = 1e9  # an excess that is the solver's doing, and not rounding's
 _PATIENCE = 1000  # runs without halving the excess, for a solver that ends each run itself
 _SAFE_RANGE = 1e20  # a solver's squares stay in range if ‖b‖ is within this factor of 1
 _LONGEST_FALL = 1e6  # judging costs a few steps, so it waits for the residual to fall: this far
@@ -87,6 +88,9 @@ class Refinement:
         quadratic, factor = self.quadratic, prepared if isinstance(prepared, Factor) else None
         standard = Standard(self.controls.tol, DIRECT_FLOOR if factor else ITERATIVE_FLOOR, factor)
         verdict = self._improve(attempt, prepared, standard)
+        far_off = standard.tol is None and verdict.excess > _FAR_OFF
+        if verdict.status is Status.STALLED and far_off and not factor:
+            return verdict._replace(status=Status.SPENT)
         if factor and not factor.exact and verdict.status is Status.STALLED:
             verdict = self._last_word(verdict, standard)
             if verdict.status is Status.STALLED:
@@ -189,12 +193,9 @@ class Refinement:
         """
         quadratic, trace, (start, b, _) = self.quadratic, self.trace, self.point
         unit = norms(b)
-        if np.any((unit > _SAFE_RANGE) | ((unit < 1 / _SAFE_RANGE) & (unit > 0))):
-            unit = power_of_two(unit)
-            b = b / unit
-        else:
-            unit = 1.0
-        b.flags.writeable = False
+        wild = np.any((unit > _SAFE_RANGE) | ((unit < 1 / _SAFE_RANGE) & (unit > 0)))
+        unit = power_of_two(unit) if wild else 1.0
+        b = b / unit  # a copy, as LAPACK's wrappers overwrite even a read-only array if asked to
         budget, size, running = self.budget(attempt), quadratic.size / unit, None
         margin = _RESTART_MARGIN if again else 1
         noise = -1.0 if standard.tol is None else _NOISE * trace[-1][0]

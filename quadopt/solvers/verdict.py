@@ -31,7 +31,7 @@ class Status(Enum):
     DOUBTFUL = auto()  # the evidence shows none, but could not have: look more closely
     STALLED = auto()
     OUT_OF_STEPS = auto()
-    SPENT = auto()  # the solver ended a run of its own accord
+    SPENT = auto()  # the solver has no more to give
     DIVERGED = auto()  # the solver said so
     OVERFLOWED = auto()
     OVERTAKEN = auto()  # another method would be faster

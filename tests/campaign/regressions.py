@@ -145,6 +145,7 @@ def stream(rng):
 def path(rng):
     case = draw(rng, plain_penalty=True)
     lams = rng.permutation([case.lam, *10 ** rng.uniform(-8, 8, pick(rng, 0, 4))])
+    lams = np.append(lams, lams[0] * np.array([0.4, 0.9, 2])[: pick(rng, 0, 3)])  # close neighbours
     y, options = with_other_targets(rng, case)[0], case.options
     if rng.random() < 0.25:
         X, y, options["sample_weight"] = accumulated(rng, case, y), None, None

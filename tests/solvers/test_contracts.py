@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, splu
 
 import quadopt
@@ -104,7 +105,7 @@ def test_the_tol_said_to_be_attainable_is(rng):
     A, b = spd(rng, 20, 1e10), rng.standard_normal(20)
     reached = quadopt.solve(A, b, tol=0, check=False)
     said = float(reached.reason.split("tol of ")[1].split()[0])
-    assert reached.residual < said <= 2 * reached.residual
+    assert reached.residual < said <= 4 * reached.residual
     assert quadopt.solve(A, b, tol=said).converged
 
 
@@ -128,3 +129,25 @@ def test_auto_forms_a_matrix_free_operator_that_defeats_cg(rng):
     A, w = spd(rng, 80) * np.outer(units, units), rng.standard_normal(80) / units
     solution = quadopt.solve(aslinearoperator(A), A @ w)
     assert solution.solver == "cholesky" and error(solution.w, w, units) < 1e-11
+
+
+@pytest.mark.parametrize("bounds", [{}, {"lower": 0}])
+def test_a_solver_may_overwrite_b(rng, bounds):
+    class Overwriting(SuperLU):
+        def steps(self, A, prepared, b):
+            yield scipy.linalg.lu_solve(scipy.linalg.lu_factor(np.asarray(A)), b, overwrite_b=True)
+
+    A, b = spd(rng, 80), rng.standard_normal(80)
+    assert (
+        error(quadopt.solve(A, b, Overwriting(), **bounds).w, quadopt.solve(A, b, **bounds).w)
+        < 1e-10
+    )
+
+
+def test_a_solver_that_gets_nowhere_is_neither_excused_nor_helped(rng):
+    class Idle(SuperLU):
+        def steps(self, A, prepared, b):
+            yield 1e-9 * b
+
+    with pytest.raises(ConvergenceError, match="far from the answer"):
+        quadopt.solve(spd(rng, 10), np.ones(10), Idle())

@@ -15,7 +15,8 @@ from quadopt.regression.labelled import Accumulated
 from quadopt.regression.sources import Source, open_source
 from quadopt.types import Array, Names, TableLike
 
-_COEFFICIENTS_AT_ONCE = 2**22  # or fitted values; each is held a few times while it is judged
+_CHECKS_PER_DECADE = 2
+_AT_ONCE = 2**22  # coefficients or fitted values; each is held a few times while it is judged
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,27 +129,35 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
     """Return the fits, of shape (L, d, k). Any that the spectrum cannot certify is `ridge`'s."""
     design, k = source.design, decomposition.spectrum.c.shape[1]
     memory.require(
-        8 * design.d * len(lams) * k, "The path", "Use fewer penalties or fewer targets."
+        24 * design.d * len(lams) * k, "The path", "Use fewer penalties or fewer targets."
     )
-    coefs = np.empty((len(lams), design.d, k))
-
-    def fill(run: Array) -> None:
-        penalty = Penalty(design.d, np.repeat(lams[run], k)[None], source.units)
-        targets = np.tile(np.arange(k), len(run))
-        if lams[run].all() and (
-            solution := solve_spectral(design, penalty, decomposition, targets)
-        ):
-            coefs[run] = solution.w.reshape(design.d, -1, k).transpose(1, 0, 2)
-        elif len(run) == 1:
-            coefs[run] = source.fit(penalty.at(float(lams[run[0]]))).coef.reshape(design.d, k)
-        else:
-            for half in np.array_split(run, 2):
-                fill(half)
-
-    order, step = (
-        np.argsort(lams),
-        max(1, _COEFFICIENTS_AT_ONCE // (k * max(design.d, design.n // 8))),
+    flat = decomposition.spectrum.coefficients(lams)
+    coefs = (
+        decomposition.expand(flat.reshape(len(flat), -1)).reshape(design.d, -1, k).swapaxes(0, 1)
     )
-    for start in range(0, len(lams), step):
-        fill(order[start : start + step])
+
+    def refine(run: Array) -> bool:
+        """Judge and correct the fits for these penalties. Say whether all passed as they were."""
+        if len(run) * k * max(design.d, design.n // 8) <= _AT_ONCE or len(run) == 1:
+            targets = np.tile(np.arange(k), len(run))
+            penalty = Penalty(design.d, np.repeat(lams[run], k)[None], source.units)
+            w = coefs[run].swapaxes(0, 1).reshape(design.d, -1)
+            solution = lams[run].all() and solve_spectral(
+                design, penalty, decomposition, targets, w
+            )
+            if solution:
+                coefs[run] = solution.w.reshape(design.d, -1, k).swapaxes(0, 1)
+                return np.array_equal(solution.w, w)
+        if len(run) > 1:
+            return all([refine(half) for half in np.array_split(run, 2)])  # noqa: C419
+        coefs[run] = source.fit(source.penalty(float(lams[run[0]]))).coef.reshape(design.d, k)
+        return not lams[run[0]]  # a penalty of zero speaks for no other
+
+    # The error is smooth in lam. So if a few penalties in each decade pass as they were proposed,
+    # they speak for those between them.
+    order = np.argsort(lams)
+    firsts = np.unique(np.floor(_CHECKS_PER_DECADE * np.log10(lams[order])), return_index=True)[1]
+    sample = order[np.union1d(firsts, [len(lams) - 1, *np.flatnonzero(lams[order] == 0)])]
+    if not refine(sample) and len(others := order[~np.isin(order, sample)]):
+        refine(others)
     return coefs
