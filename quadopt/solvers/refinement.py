@@ -15,7 +15,7 @@ from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.operators import factor_of, is_indefinite
+from quadopt.linalg.operators import TINY_ORDER, factor_of, is_indefinite
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import norms, power_of_two, total, worst_ratio
 from quadopt.solvers.auto import Attempt
@@ -120,6 +120,8 @@ class Refinement:
             return False
         if verdict.status is Status.CERTIFIED:
             return self.controls.scrutiny is Scrutiny.ALWAYS and self.quadratic.precise_gain < 1
+        if verdict.status is Status.OUT_OF_STEPS:  # of our own budget, with w perhaps right already
+            return self.controls.max_iter is None and self.trace[-1][0] < DIRECT_FLOOR
         return verdict.status in (Status.DOUBTFUL, Status.STALLED)
 
     def _last_word(self, unsure: Verdict, standard: Standard) -> Verdict:
@@ -171,12 +173,14 @@ class Refinement:
         """Judge w. For a close look with no factor, a short run of CG finds the correction."""
         if standard.factor or not standard.precise:
             return certify(self.quadratic, self.point, standard)
-        scale = self.quadratic.scale
+        A, scale = self.quadratic.A, self.quadratic.scale
+        if A.diagonal() is None and len(scale) > TINY_ORDER:
+            scale = np.sqrt(scale)  # a row's size is like its diagonal entry, not the root of it
         if prepared is None or not isinstance(attempt.solver, Preconditioned):
             prepared = (scale.min() / scale) ** 2  # or the small unknowns would not move
         fall = max(_CORRECTION_FALL * scale.min() / scale.max(), _NOISE)
         fall = _STRICT_FALL if self.quadratic.strict else fall
-        inner = Refinement(Quadratic(self.quadratic.A, self.point.r), Controls(fall), None, None)
+        inner = Refinement(Quadratic(A, self.point.r), Controls(fall), None, None)
         cg = Attempt(ConjugateGradient(), "")
         if self.point.r.any():
             inner._run(cg, prepared, Standard(fall, standard.floor, None), 1 / fall, again=False)

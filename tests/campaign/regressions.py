@@ -168,7 +168,11 @@ def bounded(rng):
     else:
         fit = quadopt.ridge(pick(rng, *LAYOUTS)(case.X), case.y, case.lam, **keywords)
     assert np.all((lower <= fit.coef) & (fit.coef <= upper))
-    if truth.singular_values(lam, slice(None))[-1] < 1 / UNDETERMINED:
+    least = truth.singular_values(lam, slice(None))[-1]
+    if "rounding hides which bounds" in fit.solution.reason:  # as it may, at so tiny a penalty
+        assert least < 1e-11, f"refused: {least:.1e} {fit.solution}"
+        return OUTCOMES.update([("bounded ridge", "did not converge")])
+    if least < 1 / UNDETERMINED:
         return _no_worse_than_scipy(case, fit, lower, upper)
     w, free = exact.minimum_within(truth.matrix(lam), truth.cross, lower, upper, fit.coef)
     allowed, free = 0, free | (fit.solution.active == 0)

@@ -190,3 +190,9 @@ def test_malformed_indices_are_refused(form, value):
             quadopt.solve(A, np.ones(3600))
         with pytest.raises(ValueError, match="malformed index"):
             quadopt.ridge(A, np.ones(3600), 1.0)
+
+
+def test_cg_out_of_steps_at_the_answer_is_no_failure(data):
+    A = sparse.csr_array(scipy.io.mmread(data / "matrices" / "bcsstk14.mtx.gz"))
+    w = np.arange(1.0, A.shape[0] + 1)
+    assert error(quadopt.solve(sparse.linalg.aslinearoperator(A), A @ w, "cg").w, w) < 1e-9
