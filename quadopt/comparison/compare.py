@@ -17,7 +17,7 @@ from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.controls import Controls, Scrutiny, as_controls
 from quadopt.inputs.regression import shared_labels
 from quadopt.linalg.factor import DOUBLE
-from quadopt.linalg.vectors import relative_size
+from quadopt.linalg.vectors import as_rows, relative_size
 from quadopt.problem import Posed, QuadraticProblem, posed
 from quadopt.solution import Solution
 from quadopt.solvers.auto import ASKED, CHOLESKY, NAMED, as_solver
@@ -157,15 +157,13 @@ class _Judge:
 def _run(
     solver: str | Solver, problem: Posed, controls: Controls
 ) -> tuple[float, Solution | tuple[Array, int | None]]:
-    problem, backend = (
-        _from_scratch(problem),
-        BACKENDS.get(solver) if isinstance(solver, str) else None,
-    )
-    start = perf_counter()
-    result = (
-        backend(problem, controls) if backend else problem.minimise(as_solver(solver), controls)
-    )
-    return perf_counter() - start, result
+    problem, start = _from_scratch(problem), perf_counter()
+    backend = BACKENDS.get(solver) if isinstance(solver, str) else None
+    if backend is None:
+        result = problem.minimise(as_solver(solver), controls)
+        return perf_counter() - start, result
+    answer = backend(problem, controls)
+    return perf_counter() - start, answer
 
 
 def _row(
@@ -180,13 +178,9 @@ def _row(
         w = as_floats(w, "Its answer")
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
-    if (
-        problem.bounds is not None
-        and judge.reference is not None
-        and not isinstance(result, Solution)
-    ):
+    if problem.bounds and judge.reference is not None and not isinstance(result, Solution):
         # Interior-point methods stop just short of a bound, which must count as reaching it.
-        scale = problem.quadratic.scale.reshape(-1, *[1] * (w.ndim - 1))
+        scale = as_rows(problem.quadratic.scale, w)
         near = 1e-8 * np.minimum(np.abs(w).max(axis=0), np.abs(scale * w).max(axis=0) / scale)
         for side in problem.bounds:
             w = np.where(np.abs(w - side) <= near, side, w)

@@ -168,13 +168,6 @@ class _Search(NamedTuple):
             raise _Stuck(failure)
         return filled(w, free, face.solution.w), face
 
-    def _point(self, w: Array) -> Point:
-        return (
-            Point(w, self.quadratic.precise_residual(w))
-            if self.precise
-            else self.quadratic.point(w)
-        )
-
     def _pulled(self, state: Array, point: Point, face: Outcome | None) -> Array:
         """Say which held unknowns the gradient pulls off their bounds, beyond its own rounding."""
         quadratic, (w, r, _) = self.quadratic, point
@@ -199,13 +192,13 @@ class _Search(NamedTuple):
         fewest, patience = len(w) + 1, PATIENCE
         while patience:
             w, face = self._minimum(state, w)
-            point, inside = self._point(w), np.clip(w, *self.bounds)
+            point, inside = self.quadratic.at(w, self.precise), np.clip(w, *self.bounds)
             outside, pulled = w != inside, self._pulled(state, point, face)
             wrong = int(np.count_nonzero(outside | pulled))
             yield _Visit(self.quadratic.point(inside) if outside.any() else point, not wrong, face)
             state = np.where(outside, self.bounds.active(w), state * ~pulled)
             fewest, patience = (wrong, PATIENCE) if wrong < fewest else (fewest, patience - 1)
-        yield from self._descend(self._point(np.clip(w, *self.bounds)))
+        yield from self._descend(self.quadratic.at(inside, self.precise))
 
     def _descend(self, point: Point) -> Iterator[_Visit]:
         """Move towards each face's minimum as far as the bounds allow, and free only there."""
@@ -221,7 +214,7 @@ class _Search(NamedTuple):
                 )
                 yield _Visit(point, False, face)
                 continue
-            point, key = self._point(target), hash(state.tobytes())
+            point, key = self.quadratic.at(target, self.precise), hash(state.tobytes())
             pulled = self._pulled(state, point, face)
             # Only rounding can bring a face back. Going round once more shows if that matters.
             if cycle and key == cycle[0][0]:
@@ -244,9 +237,8 @@ class _Search(NamedTuple):
         reach = np.where(step != 0, (wall - w) / step, np.inf)
         first = reach.min()
         for length in [t for t in 0.5 ** np.arange(_HALVINGS) if t > first > 0] + [first]:
-            trial = self._point(
-                np.where(reach <= length, wall, np.clip(w + length * step, *bounds))
-            )
+            moved = np.where(reach <= length, wall, np.clip(w + length * step, *bounds))
+            trial = self.quadratic.at(moved, self.precise)
             if dots(trial.w - w, r + trial.r) > 0:  # twice the fall in the objective
                 break
         return trial

@@ -138,6 +138,11 @@ class Design(ABC):
         block -= self.y_offset
         return self.weighted(block, rows)
 
+    @cached_property
+    def row_weights(self) -> Array:
+        """The weights, which are ones if there are none."""
+        return np.ones(self.n) if self.weights is None else self.weights
+
     def weighted(self, block: Array, rows: Index = ALL) -> Array:
         """Multiply rows by the square roots of their weights."""
         return block if self.weights is None else scaled(np.sqrt(self.weights[rows]), block)

@@ -172,8 +172,7 @@ class DualLeastSquares(Quadratic):
         design, coef, scale = self.design, self.answer(point), np.sqrt(self.primal_diagonal)
         entries = self.A.inverse * np.sqrt(design.squares / design.n)
         rounding = _LIFT_ROUNDING * np.multiply.outer(entries, norms(point.w))
-        fitted = (
-            2 / sqrt(design.n) * np.max(norm_ratio(coef, np.where(scale > 0, scale, scale.max())))
-        )
+        scale[scale == 0] = scale.max()  # any scale will do for an empty column
+        fitted = 2 / sqrt(design.n) * np.max(norm_ratio(coef, scale))
         exposure = relative_size(rounding, coef, scale) + fitted
         return Sensitivity(1.0, exposure * (10 if design.n * design.d <= _FEW_ENTRIES else 1))

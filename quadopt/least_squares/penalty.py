@@ -41,9 +41,8 @@ class Penalty:
 
     def __post_init__(self) -> None:
         self.per_target = isinstance(self.lam, np.ndarray) and self.lam.ndim == 2
-        self.diagonal = each = (
-            float(np.min(self.lam)) if self.per_target else self.lam
-        ) * self.units
+        least = float(np.min(self.lam)) if self.per_target else self.lam
+        self.diagonal = each = least * self.units
         zeros = self.d * (not each) if isinstance(each, float) else np.count_nonzero(each == 0)
         self.unpenalised = int(zeros)
 
@@ -75,10 +74,7 @@ class Penalty:
 
     def restricted(self, free: Array) -> "Penalty":
         """Return the penalty on some of the coefficients."""
-        lam, units = (
-            v if np.ndim(v) == 0 else self.spread(v)[free] for v in (self.lam, self.units)
-        )
-        return Penalty(len(free), lam, units)
+        return Penalty(len(free), self.spread(self.lam)[free], self.spread(self.units)[free])
 
     def at(self, lam: float | Array) -> Self:
         """Return the penalty of another strength."""

@@ -175,9 +175,8 @@ class LeastSquares(Quadratic):
         design, (w, r, _) = self.A.design, point
         size = design.target_sizes[0]
         left = 1 - quotient(quotient(dots(w, self.b + r), size), size) - 100 * EPS
-        return (
-            size * size * left * (left > 0) + (design.behind.rest if design.behind else 0.0)
-        ) ** 0.5
+        rest = design.behind.rest if design.behind else 0.0
+        return (size * size * left * (left > 0) + rest) ** 0.5
 
     def indifference(self, point: Point) -> PerColumn:
         # A column that depends on the free ones but for its rounding still meets the misfit.

@@ -18,7 +18,7 @@ from quadopt.least_squares.primal import EveryDigit, GramOperator, LeastSquares
 from quadopt.least_squares.qr import row_space_qr, stacked_qr
 from quadopt.least_squares.sparse_gram import SparseGramOperator, gram_operator
 from quadopt.least_squares.spectral import Decomposition, SpectralFactor
-from quadopt.least_squares.stored import StoredDesign
+from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.linalg.abilities import Effort
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import two_sum
@@ -51,24 +51,18 @@ def solve_ridge(
 ) -> Fitted:
     """Fit every target, with any form of penalty."""
     if not penalty.per_target:
-        outcome = solve_one(design, penalty, solver, controls)
-        w, remainder = outcome.solution.w, outcome.remainder
-        if (
-            remainder is not None
-            and design.small
-            and design.centre
-            and isinstance(design, StoredDesign)
-        ):
-            return Fitted(outcome.solution, design.precise_intercept(w, remainder))
-        return Fitted(outcome.solution, design.intercept(w))
+        solution, _, _, remainder = solve_one(design, penalty, solver, controls)
+        if remainder is not None and design.centre and isinstance(design, SmallDesign):
+            return Fitted(solution, design.precise_intercept(solution.w, remainder))
+        return Fitted(solution, design.intercept(solution.w))
     together = solver is None and controls.plain and not penalty.unpenalised
     pays = spectrum_pays(Shape(design.n, design.d, dense=design.dense), len(np.unique(penalty.lam)))
     if together and pays and isinstance(design, StoredDesign) and not design.behind:
         decomposition = decompose(design, penalty.units)
         spectrum = decomposition.spectrum
         w = matmul(decomposition.basis, spectrum.gains(np.ravel(penalty.lam)) * spectrum.c)
-        if solution := solve_spectral(design, penalty, decomposition, ALL, w):
-            return Fitted(solution, design.intercept(solution.w))
+        if found := solve_spectral(design, penalty, decomposition, ALL, w):
+            return Fitted(found, design.intercept(found.w))
 
     def solve(lam: float, targets: Index, controls: Controls) -> Fitted:
         own = design if isinstance(targets, slice) else design.select(targets)

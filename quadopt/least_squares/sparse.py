@@ -57,7 +57,7 @@ class SparseDesign(StreamedDesign):
 
     def _moments(self) -> tuple[Array, Array]:
         """Return the offset and the squares."""
-        X, s = self.shifted, np.ones(self.n) if self.weights is None else self.weights
+        X, s = self.shifted, self.row_weights
         offset = (X.T @ s) / self.total if self.centre else np.zeros(self.d)
         squares = with_values(X, X.data * X.data).T @ s
         return offset, np.maximum(squares - self.total * offset**2, 0)

@@ -12,6 +12,7 @@ from quadopt.least_squares.design import ALL, Behind, Design, Original, sizes_of
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.compensated import BLOCK, Doubled, product, two_sum
 from quadopt.linalg.threads import over_blocks
+from quadopt.linalg.vectors import as_rows
 from quadopt.types import EPS, Array, Index, PerColumn
 
 _IMPLICIT_MEAN = 32  # mean² over variance, up to which products may centre implicitly
@@ -54,9 +55,7 @@ class StoredDesign(Design):
         """Return the weighted residuals. Rounding in their common level cancels later."""
         level = self.y_offset - self.offset.dot(w)
         t = two_sum(self.y[rows], -self.y_shift) - product(B, w) - level
-        return (
-            t if self.weights is None else t * self.weights[rows].reshape(-1, *[1] * (w.ndim - 1))
-        )
+        return t if self.weights is None else t * as_rows(self.weights[rows], w)
 
     def precise_normal(self, w: Array) -> Doubled:
         """Return Zᵀ(T − Zw) by compensated arithmetic."""
@@ -66,7 +65,7 @@ class StoredDesign(Design):
             out = product(B.transposed(), t)
             if not self.centre:
                 return out
-            return out - t.summed() * self.offset.reshape(-1, *[1] * (w.ndim - 1))
+            return out - t.summed() * as_rows(self.offset, w)
 
         return self.summed_precisely(term)
 

@@ -113,10 +113,8 @@ def summarise(design: StoredDesign, limit: float = WELL_CONDITIONED, last: bool 
         root = np.ones(n) if weights is None else np.sqrt(weights[order])
         both = both[1:] - np.outer(root[1:] / (root[0] + np.sqrt(design.total)), both[0])
         R, U, rest = both[:, :d].copy(), both[:, d:].copy(), np.zeros(design.y[0].size)
-    shift, offset = (
-        np.append(design.shift, design.y_shift),
-        np.append(design.offset, design.y_offset),
-    )
+    shift = np.append(design.shift, design.y_shift)
+    offset = np.append(design.offset, design.y_offset)
     moments = None
     if last and sound and n * len(shift) ** 2 > _FEW_ROWS:  # R has lost no digit that is promised
         whole = np.hstack([R, U])

@@ -22,7 +22,7 @@ class WideDesign(StoredDesign):
     def __init__(self, data: Data, centre: bool, gram: bool | None = None) -> None:
         super().__init__(data, centre)
         self.y_shift, self.y_offset = self.target_means()
-        d, s = self.d, np.ones(self.n) if self.weights is None else self.weights
+        d, s = self.d, self.row_weights
         share, heaviest, targets = s / self.total, self.heaviest, self.weighted(self.targets())
         self.shift, self.offset, self.squares = np.zeros((3, d))
         self.cross = np.empty((d, *targets.shape[1:]))

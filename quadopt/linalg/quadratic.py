@@ -75,6 +75,10 @@ class Quadratic:
         """Return w as a point, computing its residual unless that is given."""
         return Point(w, self.residual(w) if r is None else r)
 
+    def at(self, w: Array, precise: bool) -> Point:
+        """Return w as a point, with its float64 or its compensated residual."""
+        return self.point(w, self.precise_residual(w) if precise else None)
+
     def progress(self, point: Point) -> tuple[float, float]:
         """Return ‖r‖/‖b‖ for the worst column, and the objective."""
         w, r, _ = point

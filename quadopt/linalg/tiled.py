@@ -105,9 +105,8 @@ class TiledOperator(Operator, Factorable, Costed):
         def work(tiles: Tiles) -> Doubled:
             out = Doubled.of(np.zeros(w.shape))
             for rows, columns, tile in tiles:
-                for to, source, block in [(rows, columns, tile), (columns, rows, tile.T)][
-                    : 1 + (rows != columns)
-                ]:
+                mirror = [(columns, rows, tile.T)] if rows != columns else []
+                for to, source, block in (rows, columns, tile), *mirror:
                     part = out[to] + product(block, w[source], levels=1)
                     out.high[to], out.low[to] = part.high, part.low
             return out

@@ -37,6 +37,11 @@ def peaks(v: Array) -> PerColumn:
     return abs(v.item(idamax(v))) if v.ndim == 1 else np.abs(v).max(axis=0)
 
 
+def as_rows(values: Array, like: Array) -> Array:
+    """Return one value for each row, in a shape that spreads over the columns of `like`."""
+    return values if like.ndim == 1 else values[:, None]
+
+
 def scaled(scale: Array, v: Array) -> Array:
     """Multiply row i of v by scale[i]."""
     return scale * v if v.ndim == 1 else scale[:, None] * v

@@ -122,11 +122,8 @@ def describe(
     coef = fit.coef.reshape(d, -1)
     metric, lams = _penalty(fit, source)
     decomposition = source.decompose(metric)
-    design, spectrum, summary = (
-        source.design,
-        decomposition.spectrum,
-        decomposition.spectrum.summary,
-    )
+    design, spectrum = source.design, decomposition.spectrum
+    summary = spectrum.summary
     shares = spectrum.fitted_shares(lams)
     residual = np.atleast_1d(norms(design.targets() - design.times(fit.coef))) ** 2 + source.rest
     spread = np.atleast_1d(design.target_sizes[0]) ** 2 + source.rest

@@ -68,10 +68,8 @@ class _Ridge(Linear):
             warnings.warn(f"The fit did not converge: {solution.reason}.", ConvergenceWarning, 3)
         self._keep(fit.coef, fit.intercept)
         self.n_iter_ = np.full(fit.coef[0].size, max(solution.iterations, 1))
-        as_asked = solution.solver == solver
-        self.solver_ = (
-            self.solver if as_asked else {"cg": "sparse_cg"}.get(solution.solver, solution.solver)
-        )
+        ran = {"cg": "sparse_cg"}.get(solution.solver, solution.solver)
+        self.solver_ = self.solver if solution.solver == solver else ran
 
 
 class Ridge(MultiOutputMixin, RegressorMixin, _Ridge, Regressor):

@@ -99,13 +99,12 @@ class Refinement:
             standard = standard._replace(factor=factor)
             verdict = self._improve(attempt, prepared, standard)
         # With no better residual to look by, a strict quadratic's doubt is for the next route.
-        blind = (
-            quadratic.strict and quadratic.precise_gain == 1 and not (factor and factor.reference)
-        )
+        last_route = factor is not None and factor.reference
+        blind = quadratic.strict and quadratic.precise_gain == 1 and not last_route
         if not self._unsettled(verdict) or self.controls.scrutiny is Scrutiny.NEVER or blind:
             return verdict
         standard = standard._replace(precise=True)
-        self._move_to(self._at(self.point.w, standard))
+        self._move_to(quadratic.at(self.point.w, standard.precise))
         verdict = self._improve(attempt, prepared, standard)
         if verdict.correction is not None and isfinite(verdict.excess):
             # An iterative solver's answer stays its own, and a correction that failed is noise.
@@ -120,8 +119,9 @@ class Refinement:
             return False
         if verdict.status is Status.CERTIFIED:
             return self.controls.scrutiny is Scrutiny.ALWAYS and self.quadratic.precise_gain < 1
-        if verdict.status is Status.OUT_OF_STEPS:  # of our own budget, with w perhaps right already
-            return self.controls.max_iter is None and self.trace[-1][0] < DIRECT_FLOOR
+        if verdict.status is Status.OUT_OF_STEPS and self.controls.max_iter is None:
+            # w may be right already. And a strict quadratic may be singular, and so for QR.
+            return self.trace[-1][0] < DIRECT_FLOOR or self.quadratic.strict
         return verdict.status in (Status.DOUBTFUL, Status.STALLED)
 
     def _last_word(self, unsure: Verdict, standard: Standard) -> Verdict:
@@ -141,7 +141,8 @@ class Refinement:
 
     def _improve(self, attempt: Attempt, prepared: object, standard: Standard) -> Verdict:
         """Correct w for as long as it is inaccurate and each correction halves the excess."""
-        factor, verdict = standard.factor, self._certify(attempt, prepared, standard)
+        quadratic, factor = self.quadratic, standard.factor
+        verdict = self._certify(attempt, prepared, standard)
         least, idle, again = verdict.excess, 0, False
         while verdict.status is Status.INACCURATE:
             if len(self.trace) > self.budget(attempt):
@@ -149,7 +150,9 @@ class Refinement:
             before, earlier, ending = self.point, verdict, None
             needs_cg = factor is not None and factor.contraction >= PLAIN_REFINEMENT
             if verdict.correction is not None and not needs_cg:
-                self._record(self._at(before.w + verdict.correction, standard), trusted=True)
+                self._record(
+                    quadratic.at(before.w + verdict.correction, standard.precise), trusted=True
+                )
                 self.helped |= not isinstance(prepared, Factor)
             else:
                 ending = self._run(attempt, prepared, standard, verdict.excess, again)
@@ -204,7 +207,7 @@ class Refinement:
         margin = _RESTART_MARGIN if again else 1
         noise = -1.0 if standard.tol is None else _NOISE * trace[-1][0]
         due = _judging_due(trace[-1][0], margin * excess, len(trace) + _LONGEST_WAIT)
-        watch_at = attempt.watch(trace) if attempt.watch else inf
+        watch_at = watch(trace) if (watch := attempt.watch) else inf
         try:
             for step in attempt.solver.steps(quadratic.A, prepared, b):
                 if isinstance(step, Step):
@@ -213,7 +216,9 @@ class Refinement:
                     if self.watched:
                         self._announce(quadratic.point(start + unit * step.w, unit * step.r))
                 elif np.shape(step) == b.shape:
-                    self._record(self._at(start + unit * step, standard), bool(standard.factor))
+                    self._record(
+                        quadratic.at(start + unit * step, standard.precise), bool(standard.factor)
+                    )
                 else:
                     raise ValueError(f"A solver's steps must yield arrays of b's shape, {b.shape}.")
                 residual = trace[-1][0]
@@ -221,11 +226,7 @@ class Refinement:
                     return Status.OVERFLOWED
                 if len(trace) > budget or residual < noise:
                     return None
-                if (
-                    attempt.watch
-                    and len(trace) > watch_at
-                    and not (watch_at := attempt.watch(trace))
-                ):
+                if watch and len(trace) > watch_at and not (watch_at := watch(trace)):
                     return Status.OVERTAKEN
                 if due(residual, len(trace)) and (running or not standard.factor):
                     if running is None:
@@ -240,12 +241,7 @@ class Refinement:
             return Status.SPENT
         finally:
             if running is not None and np.isfinite(running.w).all():
-                self._move_to(self._at(start + unit * running.w, standard))
-
-    def _at(self, w: Array, standard: Standard) -> Point:
-        return self.quadratic.point(
-            w, self.quadratic.precise_residual(w) if standard.precise else None
-        )
+                self._move_to(quadratic.at(start + unit * running.w, standard.precise))
 
     def _move_to(self, point: Point) -> None:
         """Make a point the iterate of the latest step."""

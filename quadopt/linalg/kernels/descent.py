@@ -5,22 +5,27 @@ leave when idle. The leader does any part that no helper has claimed, so it neve
 thread that is not running, and the result does not depend on who did what.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
+from llvmlite.ir import IRBuilder, Value
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from quadopt.linalg.kernels import U, kernel
 from quadopt.types import Array
 
+Lowered: TypeAlias = tuple[Signature, Callable[..., Value]]  # what an intrinsic hands to Numba
 CURVATURE, ADVANCE, REDIRECT = range(3)
 LINE = 16  # each part's flags and sums fill cache lines of their own
 _IDLE_SPINS = 3_000_000  # about a millisecond
 
 
 @intrinsic
-def _load(_: Any, flags: Any, index: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _load(_: object, flags: types.Array, index: types.Integer) -> Lowered:
+    def build(context: BaseContext, builder: IRBuilder, _: object, arguments: list[Value]) -> Value:
         data = context.make_array(flags)(context, builder, arguments[0]).data
         return builder.load_atomic(builder.gep(data, [arguments[1]]), "acquire", 8)
 
@@ -28,10 +33,10 @@ def _load(_: Any, flags: Any, index: Any) -> Any:
 
 
 @intrinsic
-def _raise_to(_: Any, flags: Any, index: Any, value: Any) -> Any:
+def _raise_to(_: object, flags: types.Array, index: types.Integer, value: types.Integer) -> Lowered:
     """Atomically raise a flag to `value`, and return what it was."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def build(context: BaseContext, builder: IRBuilder, _: object, arguments: list[Value]) -> Value:
         data = context.make_array(flags)(context, builder, arguments[0]).data
         return builder.atomic_rmw("max", builder.gep(data, [arguments[1]]), arguments[2], "acq_rel")
 

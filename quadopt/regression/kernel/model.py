@@ -155,14 +155,9 @@ def kernel_ridge(
     data = as_data(X, y, sample_weight)
     (m, d), names = data.table.values.shape, data.table.names
     # Rows of weight zero get dual coefficients of zero.
-    n, centre = (
-        m if data.table.rows is None else len(np.asarray(sample_weight)),
-        as_flag(fit_intercept, "fit_intercept"),
-    )
-    kept, shape = (
-        np.arange(m) if data.table.rows is None else data.table.rows,
-        (n, *data.y.shape[1:]),
-    )
+    kept = np.arange(m) if data.table.rows is None else data.table.rows
+    n = m if data.table.rows is None else len(np.asarray(sample_weight))
+    centre, shape = as_flag(fit_intercept, "fit_intercept"), (n, *data.y.shape[1:])
     if np.ndim(lam) == 1:
         raise ValueError(f"lam must be a number or have shape (1, k), not {np.shape(lam)}.")
     lams = as_penalty(by_target(lam, data.targets, "lam"), n, shape, None)
@@ -266,10 +261,8 @@ def _by_ridge(
     source, callback = InMemory(data, centre, False, FirstPass()), controls.callback
 
     def dual(coef: Array) -> Array:
-        alpha, fitted = (
-            np.zeros((n, *coef.shape[1:])),
-            linear_map(data.table, coef, source.intercept(coef)),
-        )
+        alpha = np.zeros((n, *coef.shape[1:]))
+        fitted = linear_map(data.table, coef, source.intercept(coef))
         alpha[kept] = scaled(weights, data.y - fitted) / np.ravel(lam)
         return alpha
 

@@ -139,11 +139,8 @@ def ridge_cv(
             return fold_errors(folds, lams, per_target)
 
         if grid is None:
-            spectra = (
-                [whole.spectrum]
-                if cv is None
-                else [f.spectrum for f in folds if isinstance(f, Fold)]
-            )
+            spectra = [whole.spectrum] if cv is None else []
+            spectra += [fold.spectrum for fold in folds if isinstance(fold, Fold)]
             grid, error, spread = _refined(curve, *_default_grid(source, spectra))
         else:
             error, spread = curve(grid)

@@ -26,9 +26,7 @@ class LeaveOneOut:
         self.design, self.metric, self.lams = decomposition.rows, decomposition.row_metric, lams
         if spectrum.summary.rows < 2:
             raise ValueError("Leave-one-out needs two rows of positive weight, but X has 1 sample.")
-        self.weights = (
-            np.ones(self.design.n) if self.design.weights is None else self.design.weights
-        )
+        self.weights = self.design.row_weights
         self.left, self.c = spectrum.V / spectrum.s, spectrum.c
         self.W: Array | None = None  # the left singular vectors, where they must be held whole
         # Where the fit can match every row, 1 − leverage needs no subtraction.

@@ -131,10 +131,8 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
     memory.require(
         24 * design.d * len(lams) * k, "The path", "Use fewer penalties or fewer targets."
     )
-    flat = decomposition.spectrum.coefficients(lams)
-    coefs = (
-        decomposition.expand(flat.reshape(len(flat), -1)).reshape(design.d, -1, k).swapaxes(0, 1)
-    )
+    flat = decomposition.spectrum.coefficients(lams).reshape(-1, len(lams) * k)
+    coefs = decomposition.expand(flat).reshape(design.d, -1, k).swapaxes(0, 1)
 
     def refine(run: Array) -> bool:
         """Judge and correct the fits for these penalties. Say whether all passed as they were."""
