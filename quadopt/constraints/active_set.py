@@ -203,7 +203,7 @@ class _Search(NamedTuple):
     def _descend(self, point: Point) -> Iterator[_Visit]:
         """Move towards each face's minimum as far as the bounds allow, and free only there."""
         bounds, state, seen = self.bounds, self.bounds.active(point.w), set()
-        cycle: list[tuple[int, Array]] = []
+        cycle: dict[int, Array] = {}
         while True:
             target, face = self._minimum(state, point.w)
             if not bounds.hold(target):
@@ -217,14 +217,16 @@ class _Search(NamedTuple):
             point, key = self.quadratic.at(target, self.precise), hash(state.tobytes())
             pulled = self._pulled(state, point, face)
             # Only rounding can bring a face back. Going round once more shows if that matters.
-            if cycle and key == cycle[0][0]:
-                moves = [relative_size(w - target, target, self.quadratic.scale) for _, w in cycle]
+            if key in cycle:
+                moves = [
+                    relative_size(w - target, target, self.quadratic.scale) for w in cycle.values()
+                ]
                 exact = face is None or face.remainder is not None
                 if max(moves) > (DIRECT_FLOOR if exact else ITERATIVE_FLOOR):
                     raise _Stuck("rounding stopped all progress among nearly equal faces")
                 pulled[:] = False
             elif key in seen:
-                cycle.append((key, target))
+                cycle[key] = target
                 pulled &= self.precise
             seen.add(key)
             yield _Visit(point, not pulled.any(), face)

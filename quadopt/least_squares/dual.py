@@ -9,7 +9,7 @@ from functools import cached_property
 from math import inf, sqrt
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, orth
+from scipy.linalg import get_blas_funcs, svd
 
 from quadopt.least_squares.design import Design
 from quadopt.least_squares.penalty import Penalty
@@ -52,8 +52,11 @@ class DualOperator(ProductOperator):
         spans += [] if self.free_columns is None else [self.free_columns]
         span = np.hstack(spans) if spans else np.empty((design.n, 0))
         self.Q = span * reciprocal(column_norms(span))
+        self.free_condition = 1.0  # how far the free coefficients magnify an error in the fit
         if self.free_columns is not None:
-            self.Q = orth(self.Q)
+            U, s, _ = svd(self.Q, full_matrices=False)
+            rank = np.count_nonzero(s > EPS * max(span.shape) * s[0])
+            self.Q, self.free_condition = U[:, :rank], s[0] / s[rank - 1] if rank else 1.0
         self.typical = float(dots(design.squares, self.inverse)) / design.n
 
     def project(self, v: Array) -> Array:
@@ -174,5 +177,8 @@ class DualLeastSquares(Quadratic):
         rounding = _LIFT_ROUNDING * np.multiply.outer(entries, norms(point.w))
         scale[scale == 0] = scale.max()  # any scale will do for an empty column
         fitted = 2 / sqrt(design.n) * np.max(norm_ratio(coef, scale))
-        exposure = relative_size(rounding, coef, scale) + fitted
+        if len(free := self.A.free):  # their coefficients are fitted to what the others leave of T
+            left = norms(scaled(scale, rounding)) + design.target_sizes[0]
+            rounding[free] = np.multiply.outer(1 / scale[free], left)
+        exposure = (relative_size(rounding, coef, scale) + fitted) * self.A.free_condition
         return Sensitivity(1.0, exposure * (10 if design.n * design.d <= _FEW_ENTRIES else 1))

@@ -180,10 +180,11 @@ class LeastSquares(Quadratic):
 
     def indifference(self, point: Point) -> PerColumn:
         # A column that depends on the free ones but for its rounding still meets the misfit.
-        # A penalised one has a unique minimum however small its gradient, which counts in full.
-        design = self.A.design
+        design, lams, w = self.A.design, self.A.penalty.diagonal, point.w
         noise = EPS * column_noise(self.scale, design.baseline(), design.n) * self.misfit(point)
-        return (noise + super().indifference(point)) * (self.A.penalty.diagonal == 0)
+        # A penalised one moves by at most its gradient over λ, which counts if that shows in w.
+        shows = 16 * EPS * np.minimum(norms(w), norms(scaled(self.scale, w)) / self.scale)
+        return np.where(lams == 0, noise + super().indifference(point), lams * shows)
 
     def sensitivity(self, point: Point, factor: Factor | None) -> Sensitivity:
         """Each row's fitted value rounds, so the exposure is small where many rows share T."""

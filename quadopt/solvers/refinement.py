@@ -36,6 +36,7 @@ from quadopt.types import Array
 _WORST_START = 1e12  # a warm start whose residual is so many times b's would swamp b
 _PLAINLY_WORSE = 1e-3  # a rise in the objective that is no rounding
 _FAR_OFF = 1e9  # an excess that is the solver's doing, and not rounding's
+_SWAMPED = 1e6  # an excess hidden by a backward error, which puts κ(A) beyond what CG resolves
 _PATIENCE = 1000  # runs without halving the excess, for a solver that ends each run itself
 _SAFE_RANGE = 1e20  # a solver's squares stay in range if ‖b‖ is within this factor of 1
 _LONGEST_FALL = 1e6  # judging costs a few steps, so it waits for the residual to fall: this far
@@ -189,7 +190,8 @@ class Refinement:
             inner._run(cg, prepared, Standard(fall, standard.floor, None), 1 / fall, again=False)
         verdict = certify(self.quadratic, self.point, standard, inner.point.w)
         unfinished = len(inner.trace) > inner.budget(cg) and verdict.status is Status.CERTIFIED
-        return verdict._replace(status=Status.DOUBTFUL) if unfinished else verdict
+        swamped = self.quadratic.strict and verdict.excess > _SWAMPED
+        return verdict._replace(status=Status.DOUBTFUL) if unfinished or swamped else verdict
 
     def _run(
         self, attempt: Attempt, prepared: object, standard: Standard, excess: float, again: bool
