@@ -145,8 +145,9 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
     doubt = _in_doubt(quadratic, sensitivity, standard)
     limit = _largest_correction(quadratic, least(condition), standard)
     as_lapack = factor.exact and not (quadratic.refines or standard.precise)
-    if as_lapack and not quadratic.A.dense and (excess := _backward_excess(quadratic, point)) <= 1:
-        return _by(Evidence.BACKWARD_ERROR, excess, doubt)  # for sparse A, the cheaper test
+    large_sparse = not (quadratic.A.dense or quadratic.A.small)  # where this test is the cheaper
+    if as_lapack and large_sparse and (excess := _backward_excess(quadratic, point)) <= 1:
+        return _by(Evidence.BACKWARD_ERROR, excess, doubt)
     w, r, _ = point
     if as_lapack and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE:
         worst = np.argsort(quotient(norms(r), norms(w)))[-_SAMPLE:]
