@@ -29,6 +29,7 @@ from quadopt.types import EPS, Array
 PATIENCE = 4  # exchanges allowed without a new low in the number of wrong guesses
 _SLACK = 4  # a pull counts if it is this many times its own rounding
 _PLAINLY = EPS**-0.5  # the most that a face's conditioning can magnify a multiplier's rounding
+_HIDDEN_MOVE = 1e-3  # a share of w that rounding hides only from a condition number of 1e11
 _HALVINGS = 8  # of a step, before stopping at the first bound that it meets
 
 
@@ -183,7 +184,7 @@ class _Search(NamedTuple):
             noise = noise + EPS * quadratic.A.magnitudes(np.abs(rest))
         pulled, unknown = sign * r > _SLACK * noise, (sign != 0) & (np.abs(r) < _SLACK * noise)
         # Where a tiny penalty alone curves the objective, even so small a pull could move w far.
-        if not pulled.any() and 1 < quadratic.error_bound(Point(w, noise * unknown)) < np.inf:
+        if not pulled.any() and quadratic.reach(Point(w, noise * unknown)) > _HIDDEN_MOVE:
             raise _Stuck("rounding hides which bounds are active. Raise the penalty")
         return pulled
 

@@ -29,6 +29,7 @@ from quadopt.linalg.vectors import (
     probe,
     quotient,
     reciprocal,
+    relative_size,
     scaled,
     worst_ratio,
 )
@@ -185,6 +186,10 @@ class LeastSquares(Quadratic):
         # A penalised one moves by at most its gradient over λ, which counts if that shows in w.
         shows = 16 * EPS * np.minimum(norms(w), norms(scaled(self.scale, w)) / self.scale)
         return np.where(lams == 0, noise + super().indifference(point), lams * shows)
+
+    def reach(self, point: Point) -> float:
+        lams = self.A.penalty.spread(self.A.penalty.diagonal)
+        return relative_size(point.r * reciprocal(lams), point.w, self.scale)
 
     def sensitivity(self, point: Point, factor: Factor | None) -> Sensitivity:
         """Each row's fitted value rounds, so the exposure is small where many rows share T."""

@@ -126,6 +126,10 @@ class Quadratic:
         """Return, for each row, a precise residual too small to be worth acting on."""
         return self.precise_gain * self.rounding(point.w)
 
+    def reach(self, point: Point) -> float:
+        """Return how far, against w, this gradient could move what only a penalty holds."""
+        return 0.0
+
     def backward_error(self, point: Point) -> float:
         """Return the largest ratio of a residual entry to the rounding of its own row."""
         w, r, _ = point

@@ -111,6 +111,12 @@ class Refinement:
             # An iterative solver's answer stays its own, and a correction that failed is noise.
             keep_w = not isinstance(prepared, Factor) or verdict.excess > 1
             self._absorb(verdict.correction, keep_w)
+        if (
+            verdict.status is Status.DOUBTFUL
+            and not factor
+            and len(self.trace) > self.budget(attempt)
+        ):
+            verdict = verdict._replace(status=Status.OUT_OF_STEPS)
         unsure = verdict.status in (Status.DOUBTFUL, Status.STALLED)
         return self._last_word(verdict, standard) if unsure else verdict
 
@@ -144,7 +150,7 @@ class Refinement:
         """Correct w for as long as it is inaccurate and each correction halves the excess."""
         quadratic, factor = self.quadratic, standard.factor
         verdict = self._certify(attempt, prepared, standard)
-        least, idle, again = verdict.excess, 0, False
+        least, idle, again, start, first = verdict.excess, 0, False, self.point, verdict
         while verdict.status is Status.INACCURATE:
             if len(self.trace) > self.budget(attempt):
                 return verdict._replace(status=Status.OUT_OF_STEPS)
@@ -167,7 +173,10 @@ class Refinement:
             elif len(self.trace) <= self.budget(attempt):
                 idle += 1
                 if factor or ending is not Status.SPENT or idle >= _PATIENCE:
-                    if not verdict.excess <= earlier.excess:
+                    if standard.precise and not verdict.excess < first.excess / 2:
+                        self._move_to(start)  # every correction was noise
+                        verdict = first
+                    elif not verdict.excess <= earlier.excess:
                         self._move_to(before)
                         verdict = earlier
                     return verdict._replace(status=Status.STALLED)

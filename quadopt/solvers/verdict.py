@@ -117,9 +117,13 @@ def _by(
     return Verdict(passed if excess <= 1 else Status.INACCURATE, evidence, excess, correction)
 
 
-def _backward_excess(quadratic: Quadratic, point: Point) -> float:
+def _residual_rounding(quadratic: Quadratic) -> float:
     """A recomputed residual rounds by a few ε, and more in a sum of many terms."""
-    return quadratic.backward_error(point) / (4 + sqrt(quadratic.A.terms))
+    return 4 + sqrt(quadratic.A.terms)
+
+
+def _backward_excess(quadratic: Quadratic, point: Point) -> float:
+    return quadratic.backward_error(point) / _residual_rounding(quadratic)
 
 
 def _in_doubt(quadratic: Quadratic, sensitivity: Sensitivity, standard: Standard) -> bool:
@@ -173,8 +177,10 @@ def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> V
     exposure = largest(quadratic.sensitivity(point, None).exposure)
     if bound <= 1:
         return _by(Evidence.BOUND, bound, doubt=EPS * exposure > standard.floor)
-    # It shows an error of κ(A)·ε at best, which is too much for a strict quadratic.
-    exposed = exposure > 1 and quadratic.precise_gain < 1
+    # A residual near its limit is several roundings, each of which is exposed.
+    # And it shows an error of κ(A)·ε at best, which is too much for a strict quadratic.
+    roundings = max(1, backward * _residual_rounding(quadratic) / 2)
+    exposed = exposure * roundings > 1 and quadratic.precise_gain < 1
     doubt = exposed or quadratic.strict or len(point.w) <= quadratic.judged_up_to
     return _by(Evidence.BACKWARD_ERROR, backward, doubt)
 

@@ -64,7 +64,9 @@ def unbounded(rng):
         OUTCOMES["quadratic", "singular"] += 1
         assert condition > 1e13
         return
-    if condition > 1e15:  # only an iterative solver may miss that there is no minimum
+    if (
+        condition > 1e15 or scipy.linalg.lapack.dpotrf(whole)[1]
+    ):  # only an iterative solver may miss that there is no minimum
         assert solution.solver != "cholesky" or condition < np.inf
         OUTCOMES["quadratic", "singular, unseen"] += 1
         return

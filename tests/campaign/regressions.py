@@ -316,4 +316,7 @@ def estimator(rng):
     model.fit(pick(rng, *LAYOUTS)(case.X), y, case.s)
     if name == "BayesianRidge":
         lam = model.lambda_ / model.alpha_
-    case.check("estimators", model.coef_, lam)
+    ran = "cg" if getattr(model, "solver_", "") == "sparse_cg" else "cholesky"
+    case.check(
+        "estimators", model.coef_, lam, quadopt.Solution(model.coef_, 0, 0, True, ran, "", 0, [])
+    )
