@@ -8,6 +8,7 @@ from quadopt.least_squares.stored import StoredDesign
 from quadopt.linalg.compensated import Doubled, product, two_sum
 from quadopt.types import Array, Index
 
+_LEVELS = 3  # of slices: products square the condition number, so they need every digit
 _RANGE = 1e240  # within this factor of 1, a sum of squares has room for its low part
 
 
@@ -49,7 +50,7 @@ class Moments(NamedTuple):
     def precise_normal(self, w: Array) -> Doubled:
         """Return Zᵀ(T − Zw)."""
         d, v = len(w), w.reshape(len(w), -1)
-        out = self.products[:, d:] - product(self.products[:, :d], v)
+        out = self.products[:, d:] - product(self.products[:, :d], v, _LEVELS)
         if not self.centre:
             misfit = self.mean[None, d:] - product(self.mean[None, :d], v)
             out += (self.mean * self.weight)[:d, None] * misfit
@@ -63,7 +64,7 @@ class Moments(NamedTuple):
 
 
 def moments_of(design: StoredDesign) -> Moments:
-    """Sum the moments of a centred design's rows, at about 30 times the cost of ZᵀZ."""
+    """Sum the moments of a centred design's rows, at dozens of times the cost of ZᵀZ."""
     d, y = design.d, design.y.reshape(design.n, -1)
     shift = np.concatenate([[0], design.shift, np.broadcast_to(design.y_shift, y.shape[1])])
 
@@ -73,7 +74,7 @@ def moments_of(design: StoredDesign) -> Moments:
         left = M[:, : 1 + d]
         if design.weights is not None:
             left *= design.weights[rows, None]
-        return product(left.transposed(), M)
+        return product(left.transposed(), M, _LEVELS)
 
     sums = design.summed_precisely(term, least=max(512, 2 * d))
     offset = sums[0, 1:] / sums[0, 0]

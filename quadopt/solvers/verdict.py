@@ -89,6 +89,8 @@ def certify(
     if standard.factor is not None:
         return _with_factor(quadratic, point, standard, standard.factor)
     if correction is not None:
+        if quadratic.backward_error(point) == inf:  # w has drifted so far that any step is small
+            return _by(Evidence.BACKWARD_ERROR, inf)
         error = quadratic.error(correction, point, quadratic.scale)
         return _by(Evidence.CORRECTION, MARGIN * error / standard.floor, False, correction)
     return _without_factor(quadratic, point, standard)
@@ -179,7 +181,7 @@ def _without_factor(quadratic: Quadratic, point: Point, standard: Standard) -> V
         return _by(Evidence.BOUND, bound, doubt=EPS * exposure > standard.floor)
     # A residual near its limit is several roundings, each of which is exposed.
     # And it shows an error of κ(A)·ε at best, which is too much for a strict quadratic.
-    roundings = max(1, backward * _residual_rounding(quadratic) / 2)
+    roundings = max(1, backward * _residual_rounding(quadratic))
     exposed = exposure * roundings > 1 and quadratic.precise_gain < 1
     doubt = exposed or quadratic.strict or len(point.w) <= quadratic.judged_up_to
     return _by(Evidence.BACKWARD_ERROR, backward, doubt)
