@@ -1,7 +1,9 @@
 """Real, finite arrays from whatever the caller holds."""
 
-from collections.abc import Sequence
-from math import isfinite
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import isfinite, isnan
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +15,29 @@ FLOAT = np.dtype(np.float64)
 UNTHREADED_DOT = 10_000  # on longer vectors BLAS wakes threads, which then spin and slow our own
 
 
+_first_row: ContextVar[float] = ContextVar("first_row", default=0)
+
+
+@contextmanager
+def rows_counted_from(first: float) -> Iterator[None]:
+    """Make errors about a chunk name the row of the whole. `first` is NaN if that is unknown."""
+    token = _first_row.set(first)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
+
+
 def place(name: str, index: Sequence[int], columns: Names | None = None) -> str:
     """Name one entry of an argument."""
+    if not len(index):
+        return name
+    first = _first_row.get()
+    row = f"{index[0]} of its chunk" if isnan(first) else int(first) + index[0]
     if len(index) == 2:
         column = int(index[1]) if columns is None else columns[index[1]]
-        return f"{name} at row {index[0]}, column {column!r}"
-    return f"{name} at row {index[0]}" if len(index) else name
+        return f"{name} at row {row}, column {column!r}"
+    return f"{name} at row {row}"
 
 
 def not_finite(where: str, value: float) -> ValueError:

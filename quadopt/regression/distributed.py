@@ -2,8 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from math import isnan
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from quadopt.errors import optional
+from quadopt.inputs.arrays import rows_counted_from
 from quadopt.inputs.regression import as_data
 from quadopt.regression.labelled import LabelledSummary
 from quadopt.types import Array, Index, Unchecked
@@ -194,7 +194,7 @@ def _summaries(
     X: Unchecked, y: Unchecked, sample_weight: Unchecked, low: int, high: int, groups: list[Index]
 ) -> list[LabelledSummary]:
     _check_length(X, high - low)
-    with _rows_counted_from(low):
+    with rows_counted_from(low):
         data = as_data(X, y, sample_weight, chunk=True)
         try:
             return [LabelledSummary.of(data, data.kept(rows)) for rows in groups]
@@ -203,21 +203,8 @@ def _summaries(
             raise
 
 
-@contextmanager
-def _rows_counted_from(low: float) -> Iterator[None]:
-    """Make an error about a chunk name the row of the whole, where that is known."""
-    try:
-        yield
-    except ValueError as error:
-        whole = re.compile(r"(?<= at row )\d+")
-        suffix, start = (" of its chunk", 0) if isnan(low) else ("", int(low))
-        raise ValueError(
-            whole.sub(lambda row: f"{start + int(row[0])}{suffix}", str(error))
-        ) from None
-
-
 def _applied(function: Callable[[Unchecked], Array], block: Unchecked, low: float) -> Array:
-    with _rows_counted_from(low):
+    with rows_counted_from(low):
         return function(block)
 
 

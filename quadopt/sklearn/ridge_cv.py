@@ -1,6 +1,7 @@
 """RidgeCV and RidgeClassifierCV."""
 
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Self
 
 import numpy as np
@@ -112,14 +113,10 @@ class _RidgeCV(Linear):
         """Score predictions of shape (m, L, k) for each penalty."""
         stand_in = _Labels(self) if is_classifier(self) else _Numbers()
         scorer = check_scoring(self, self.scoring) if self.scoring else type(stand_in).score
-        keywords = {} if weights is None else {"sample_weight": weights}
+        weighted = weights is not None and _takes_weights(scorer)
+        keywords = {"sample_weight": weights} if weighted else {}
         each = predictions.transpose(1, 0, 2) if predictions.shape[2] > 1 else predictions[..., 0].T
-        try:
-            return np.array([scorer(stand_in, made, truth, **keywords) for made in each])
-        except TypeError as error:
-            if weights is None or "sample_weight" not in str(error):
-                raise
-            return self._scores(predictions, truth, None)  # this score takes no weights
+        return np.array([scorer(stand_in, made, truth, **keywords) for made in each])
 
     def _leave_one_out(
         self, source: InMemory, lams: Array, truth: Array, per_target: bool
@@ -280,3 +277,9 @@ class RidgeClassifierCV(_RidgeCV, Classifier):
         labels, codes, weights = self._encode(y, sample_weight)
         self._search(X, codes, weights, labels, groups, False)
         return self
+
+
+def _takes_weights(scorer: Callable[..., float]) -> bool:
+    """A scorer from `make_scorer` takes any keyword, so its metric's signature is what counts."""
+    parameters = signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters)
