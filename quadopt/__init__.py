@@ -3,6 +3,7 @@
 from quadopt.comparison.compare import compare
 from quadopt.comparison.report import Report, Row
 from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
+from quadopt.factorization import Factorization, factorize
 from quadopt.linalg.operators import Operator
 from quadopt.newton import newton
 from quadopt.problem import QuadraticProblem, solve
@@ -27,6 +28,7 @@ __all__ = [
     "Cholesky",
     "ConjugateGradient",
     "ConvergenceError",
+    "Factorization",
     "FitSummary",
     "GradientDescent",
     "History",
@@ -45,6 +47,7 @@ __all__ = [
     "Step",
     "bayesian_ridge",
     "compare",
+    "factorize",
     "kernel_ridge",
     "newton",
     "ridge",

@@ -30,7 +30,8 @@ def not_positive_definite(evidence: str) -> NotPositiveDefiniteError:
     """Return the error for a matrix that `evidence` shows to be unfit."""
     return NotPositiveDefiniteError(
         f"A is not positive definite: {evidence}. The quadratic has no unique minimum. "
-        "Check A's signs, fix enough unknowns, or add a penalty to its diagonal."
+        "Check A's signs, fix enough unknowns, or add a penalty to its diagonal. If A is "
+        "meant to be singular, give solve its whole null_space."
     )
 
 

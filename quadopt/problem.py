@@ -7,18 +7,19 @@ from numpy.typing import ArrayLike
 
 from quadopt.constraints.active_set import measure, minimise_within
 from quadopt.constraints.faces import FaceSolver, solve_face
-from quadopt.inputs.arrays import as_vectors
+from quadopt.inputs.arrays import as_vectors, is_single
 from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
 from quadopt.inputs.tables import Labels
 from quadopt.linalg.given import MatrixWatch, Watch, as_operator
+from quadopt.linalg.null_space import Grounded, NullSpace
 from quadopt.linalg.operators import HeldOperator, Operator
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.driver import checked, minimise
-from quadopt.solvers.protocol import Solver
+from quadopt.solvers.protocol import Solver, grounded
 from quadopt.types import Array, Callback, MatrixLike, Names
 
 
@@ -31,6 +32,8 @@ class Posed(NamedTuple):
 
     def minimise(self, solver: Solver | None, controls: Controls) -> Solution:
         """Solve it. A failure is returned unconverged."""
+        if isinstance(self.quadratic, Grounded):
+            solver = grounded(solver, self.quadratic.null)
         if self.bounds is None:
             return minimise(self.quadratic, solver, controls).solution
 
@@ -65,6 +68,9 @@ class QuadraticProblem:
         One or many right-hand sides.
     lower, upper : float or array_like of shape (d,) or b's shape, optional
         Bounds on w, which may be infinite or equal.
+    null_space : array_like of shape (d,) or (d, r), optional
+        For a singular A, vectors that span its whole null space. b must be orthogonal to them,
+        and w is then the minimiser that is orthogonal to them too.
 
     Attributes
     ----------
@@ -87,9 +93,10 @@ class QuadraticProblem:
         *,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
+        null_space: ArrayLike | None = None,
     ) -> None:
-        self._posed = _checked(A, b, lower, upper)
-        self._watch: Watch | None = MatrixWatch.over(A, self._posed.quadratic.A)
+        self._posed = _checked(A, b, lower, upper, null_space)
+        self._watch: Watch | None = MatrixWatch.over(A, self._posed.quadratic.given)
 
     @property
     def lower(self) -> Array | None:
@@ -101,7 +108,7 @@ class QuadraticProblem:
 
     @property
     def A(self) -> MatrixLike | Operator:
-        A = posed(self).quadratic.A
+        A = posed(self).quadratic.given
         return A.matrix if isinstance(A, HeldOperator) else A
 
     @property
@@ -127,7 +134,7 @@ class QuadraticProblem:
 
     def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
-        labels = shared_labels(self._posed.labels, b=b)
+        labels, single = shared_labels(self._posed.labels, b=b), is_single(b)
         b, bounds = as_vectors(b, "b", len(self.b)).copy(), self._posed.bounds
         if bounds is not None and b.shape != self.b.shape:
             shared = [side.reshape(len(b), -1) for side in bounds]
@@ -136,19 +143,21 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        return as_problem(Posed(Quadratic(self._posed.quadratic.A, b), bounds, labels), self._watch)
+        return as_problem(
+            Posed(self._posed.quadratic.with_rhs(b, single), bounds, labels), self._watch
+        )
 
     def with_matrix(self, A: MatrixLike) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
 
         A sparse A with an unchanged pattern reuses the ordering and analysis.
         """
-        old = self._posed.quadratic.A
+        old = self._posed.quadratic.given
         new = as_operator(A, like=old)
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         labels = shared_labels(self._posed.labels, A=A)
-        other = Posed(Quadratic(new, self._posed.quadratic.b), self._posed.bounds, labels)
+        other = Posed(self._posed.quadratic.with_operator(new), self._posed.bounds, labels)
         return as_problem(other, MatrixWatch.over(A, new))
 
     def solve(
@@ -200,7 +209,7 @@ class QuadraticProblem:
         )
 
     def __repr__(self) -> str:
-        kind = type(self._posed.quadratic.A).__name__
+        kind = type(self._posed.quadratic.given).__name__
         return f"<QuadraticProblem: {kind} of order {len(self.b):,}, b of shape {self.b.shape}>"
 
 
@@ -211,6 +220,7 @@ def solve(
     *,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    null_space: ArrayLike | None = None,
     **keywords: Unpack[Keywords],
 ) -> Solution:
     """Minimise ½wᵀAw − bᵀw in one call.
@@ -220,7 +230,7 @@ def solve(
     A : array_like, sparse matrix or LinearOperator, of shape (d, d)
     b : array_like of shape (d,) or (d, k)
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
-    lower, upper : optional
+    lower, upper, null_space : optional
         As for `QuadraticProblem`.
     **keywords
         Those of `QuadraticProblem.solve`.
@@ -229,22 +239,37 @@ def solve(
     -------
     Solution
     """
-    return _checked(A, b, lower, upper).solve(solver, **keywords)
+    return _checked(A, b, lower, upper, null_space).solve(solver, **keywords)
 
 
 def _checked(
-    A: MatrixLike, b: ArrayLike, lower: ArrayLike | None, upper: ArrayLike | None
+    A: MatrixLike,
+    b: ArrayLike,
+    lower: ArrayLike | None,
+    upper: ArrayLike | None,
+    null_space: ArrayLike | None,
 ) -> Posed:
-    labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper)
+    labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper, null_space=null_space)
     operator = as_operator(A)
-    b = as_vectors(b, "b", operator.shape[0]).copy()
-    return Posed(Quadratic(operator, b), as_bounds(lower, upper, b.shape), labels)
+    rhs = as_vectors(b, "b", operator.shape[0]).copy()
+    bounds = as_bounds(lower, upper, rhs.shape)
+    if null_space is None:
+        return Posed(Quadratic(operator, rhs), bounds, labels)
+    if bounds is not None:
+        raise ValueError("null_space cannot be combined with bounds. Leave it out.")
+    null = NullSpace(operator, null_space, is_single(A))
+    null.check(rhs, is_single(b))
+    return Posed(Grounded(null, rhs), None, labels)
 
 
 def posed(problem: QuadraticProblem) -> Posed:
     """Return what a problem holds, for the caller's data as they are now."""
-    held, A = problem._posed, problem._watch.replacement() if problem._watch else None
-    return held if A is None else held._replace(quadratic=Quadratic(A, held.quadratic.b))
+    A = problem._watch.replacement() if problem._watch else None
+    if A is not None and A is not problem._posed.quadratic.given:
+        problem._posed = problem._posed._replace(
+            quadratic=problem._posed.quadratic.with_operator(A)
+        )
+    return problem._posed
 
 
 def as_problem(held: Posed, watch: Watch | None) -> QuadraticProblem:

@@ -17,7 +17,8 @@ from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.controls import Controls, Scrutiny, as_controls
 from quadopt.inputs.regression import shared_labels
 from quadopt.linalg.factor import DOUBLE
-from quadopt.linalg.vectors import as_rows, relative_size
+from quadopt.linalg.quadratic import Point
+from quadopt.linalg.vectors import as_rows
 from quadopt.problem import Posed, QuadraticProblem, posed
 from quadopt.solution import Solution
 from quadopt.solvers.auto import ASKED, CHOLESKY, NAMED, as_solver
@@ -142,7 +143,7 @@ class _Judge:
         if self.reference is None:
             return nan
         gap = w - self.reference - (0 if self.remainder is None else self.remainder)
-        return relative_size(gap, self.reference, self.scale)
+        return self.problem.quadratic.error(gap, Point(self.reference, gap), self.scale)
 
     def complaint(self, residual: float, error: float) -> str:
         if self.indefinite:
@@ -175,7 +176,7 @@ def _row(
         for _ in range(int(np.clip(_TIMING_BUDGET / seconds, 1, 5))):
             seconds = min(seconds, _run(solver, problem, controls)[0])
         w, iterations = (result.w, result.iterations) if isinstance(result, Solution) else result
-        w = as_floats(w, "Its answer")
+        w = problem.quadratic.point(as_floats(w, "Its answer")).w
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
     if problem.bounds and judge.reference is not None and not isinstance(result, Solution):

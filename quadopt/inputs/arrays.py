@@ -72,6 +72,11 @@ def as_real(value: Unchecked, name: str) -> Array:
     raise TypeError(f"{name} has dtype {array.dtype}. Convert it to numbers, in units you choose.")
 
 
+def is_single(value: Unchecked) -> bool:
+    """Say whether the caller's values were rounded to float32, or worse."""
+    return getattr(value, "dtype", None) in (np.float32, np.float16)
+
+
 def dense(block: Matrix) -> Array:
     """Return a block of a dense or sparse table as an array."""
     return block if isinstance(block, np.ndarray) else block.toarray()

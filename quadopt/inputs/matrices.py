@@ -97,7 +97,10 @@ def _symmetric_sparse(given: Unchecked, name: str) -> sparse.csr_array:
     far = np.abs(gap.data) > _tolerance(given.dtype) * strictness * scale[gap.row] * scale[gap.col]
     if far.any():
         raise _asymmetric(A, name, gap.row[far][0], gap.col[far][0])
-    return as_csr(0.5 * A + 0.5 * A.T, name)
+    # Through COO, since a sum of sparse matrices would drop the zeros that are stored.
+    half = (0.5 * A).tocoo()
+    places = np.append(half.row, half.col), np.append(half.col, half.row)
+    return as_csr(sparse.coo_array((np.tile(half.data, 2), places), shape=A.shape), name)
 
 
 _CSR_PARTS = ("indptr", "indices", "data")

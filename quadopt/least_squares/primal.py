@@ -70,6 +70,9 @@ class ProductOperator(Operator, Factorable, Costed):
             return inf
         return self.design.product_cost(order != self.design.d) + order**3 / 150 + 10 * order**2
 
+    def substitution_cost(self, effort: Effort) -> float:
+        return self.terms**2 / 2 if self.terms > CHEAP_FACTOR_UP_TO else 0.0
+
     def single_pays(self, columns: int) -> bool:
         known = DOUBLE in self.design.grams
         return self.dense and not known and single_pays(self.depth, self.terms, columns)

@@ -126,7 +126,10 @@ def _shape(A: GramOperator) -> Shape:
         underflows = bool(np.any((cross < _LEAST_CROSS) & (size > 0) & (size < _LEAST_CROSS**0.4)))
     cheap = False
     if free and isinstance(A, SparseGramOperator) and A.diagonal().all():
-        cheap = A.factor_cost(Effort.ORDERING) < _STEPS_WITHOUT_PENALTY * A.step_cost(1)
+        limit = _STEPS_WITHOUT_PENALTY * A.step_cost(1)
+        cheap = all(
+            A.factor_cost(effort) < limit for effort in (Effort.LOWER_BOUND, Effort.ORDERING)
+        )
     return Shape(
         design.n,
         design.d,

@@ -1,4 +1,4 @@
-"""ZᵀZ + Λ for a sparse X with short rows, whose product is itself sparse and so has a factor."""
+"""ZᵀZ + Λ for a sparse X whose product may itself be sparse, with a cheap factor."""
 
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from quadopt.least_squares.design import Design
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.primal import GramOperator
 from quadopt.least_squares.sparse import SparseDesign
+from quadopt.linalg import memory
 from quadopt.linalg.abilities import Effort
 from quadopt.linalg.factor import Factor, eigenvalue_noise
 from quadopt.linalg.operators import factor_of
@@ -19,15 +20,15 @@ from quadopt.linalg.sparse.pattern import COMPILED_FROM
 from quadopt.linalg.vectors import dots
 from quadopt.types import Array
 
-_SHORT_ROW = 12  # entries, on average by entry; the product then has at most so many times X's
+_SAMPLE = 64  # columns of the product that show how full it is
+_PER_ENTRY = 300  # the cost of sorting, mirroring and ordering it
+_FULLEST = 0.05  # the share of its entries above which a sparse factor would fill in anyway
 
 
 def gram_operator(design: Design, penalty: Penalty) -> GramOperator:
     """Return ZᵀZ + Λ, in the form whose factor is the cheapest."""
     if isinstance(design, SparseDesign) and design.d >= COMPILED_FROM and penalty.is_diagonal:
-        lengths = np.diff(design.shifted.indptr)
-        if np.square(lengths, dtype=float).sum() <= _SHORT_ROW * lengths.sum():
-            return SparseGramOperator(design, penalty)
+        return SparseGramOperator(design, penalty)
     return GramOperator(design, penalty)
 
 
@@ -37,36 +38,59 @@ class SparseGramOperator(GramOperator):
     design: SparseDesign
 
     @cached_property
-    def uncentred(self) -> SparseOperator:
+    def entries(self) -> float:
+        """An estimate of how many the product has."""
+        X, d = self.design.shifted, self.design.d
+        sample = np.random.default_rng(0).choice(d, min(d, _SAMPLE), replace=False)
+        return d * (X[:, sample].T.tocsr() @ X).nnz / len(sample)
+
+    @cached_property
+    def uncentred(self) -> SparseOperator | None:
+        """The product, unless it is too full or too large."""
+        d = self.design.d
+        if self.entries > d * max(_FULLEST * d, _SAMPLE) or not memory.fits(100 * self.entries):
+            return None
         X = self.design.weighted_rows()
         upper = sparse.triu(X.T @ X, 1)  # mirrored, so that it is exactly symmetric
         diagonal = self.diagonal() + self.design.total * self.design.offset**2
         return SparseOperator(as_csr(upper + upper.T + sparse.diags_array(diagonal), "X.T @ X"))
 
+    @cached_property
+    def least_cost(self) -> float:
+        """That of the product, and of ordering it or else of a dense factor."""
+        ordered = self.design.product_cost(dual=False) + _PER_ENTRY * self.entries
+        return min(ordered, super().factor_cost(Effort.LOWER_BOUND))
+
     def factor_cost(self, effort: Effort) -> float:
         if effort is Effort.LOWER_BOUND:
             return self.least_cost
-        return max(self.least_cost, self.uncentred.factor_cost(effort))
+        if self.uncentred is None:
+            return super().factor_cost(effort)
+        return self.uncentred.factor_cost(effort)
 
-    @cached_property
-    def least_cost(self) -> float:
-        """Ordering the product costs about ten times as much as forming it."""
-        return 12 * self.design.product_cost(dual=False)
+    def substitution_cost(self, effort: Effort) -> float:
+        if effort is Effort.LOWER_BOUND:
+            return 0.0
+        if self.uncentred is None:
+            return super().substitution_cost(effort)
+        return self.uncentred.substitution_cost(effort)
 
     def factorise(self, single: bool) -> Factor:
-        mean = self.design.total**0.5 * self.design.offset
-        return self.resolved(_Downdated(factor_of(self.uncentred), mean, self))
+        if self.uncentred is None:
+            return super().factorise(single)
+        mean, whole = self.design.total**0.5 * self.design.offset, factor_of(self.uncentred)
+        return self.resolved(_Downdated(whole, mean, self.scale(), self.uncentred.terms))
 
 
 class _Downdated(Factor):
     """The inverse of G − uuᵀ from a factor of G (Sherman and Morrison, 1950)."""
 
-    def __init__(self, whole: Factor, u: Array, A: SparseGramOperator) -> None:
-        self.whole, self.z, self.scale = whole, whole.solve(u), A.scale()
+    def __init__(self, whole: Factor, u: Array, scale: Array, terms: int) -> None:
+        self.whole, self.z, self.scale = whole, whole.solve(u), scale
         self.gap = 1 - dots(u, self.z)
         if not self.gap > 0:
             raise not_positive_definite("its columns add up to a constant")
-        noise = eigenvalue_noise(A.uncentred.terms) * (whole.scale / self.scale).max() ** 2
+        noise = eigenvalue_noise(terms) * (whole.scale / self.scale).max() ** 2
         self.least_eigenvalue = self.least_eigenvalue_above(noise)
 
     def solve(self, b: Array) -> Array:

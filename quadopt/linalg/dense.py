@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from quadopt.errors import not_positive_definite
-from quadopt.linalg.blas import matmul
-from quadopt.linalg.factor import Factor, bad_pivot, eigenvalue_noise, root_diagonal
+from quadopt.linalg.blas import matmul, symmetrised
+from quadopt.linalg.factor import CholeskyFactor, Factor, bad_pivot, eigenvalue_noise, root_diagonal
 from quadopt.linalg.vectors import norms, power_of_two, scaled, worst_ratio
 from quadopt.types import Array
 
@@ -16,7 +16,7 @@ EPS32 = 2.0**-23
 _SOUND_PIVOT = 1e-3  # the share of a column's squared length that float32 resolves well
 
 
-class DenseFactor(Factor):
+class DenseFactor(CholeskyFactor):
     """The float64 factor of the lower triangle of an F-ordered matrix."""
 
     def __init__(self, lower: Array, overwrite: bool = False, terms: int = 0) -> None:
@@ -30,6 +30,22 @@ class DenseFactor(Factor):
 
     def solve(self, b: Array) -> Array:
         return cholesky_solve(self.lower, b)
+
+    def triangle(self) -> Array:
+        return np.tril(self.lower)
+
+    def pivots(self) -> Array:
+        return self.lower.diagonal()
+
+    def back_substitute(self, z: Array) -> Array:
+        return blas.dtrsm(1.0, self.lower, z.T, side=1, lower=1).T
+
+    def inverse_entries(self, rows: Array, columns: Array) -> Array:
+        return symmetrised(lapack.dpotri(self.lower, 1)[0])[rows, columns]
+
+    def inverse_diagonal(self) -> Array:
+        root = lapack.dtrtri(self.triangle().T, 0, 0, 1)[0]  # half the work of the whole inverse
+        return np.einsum("ij,ij->i", root, root)
 
 
 class SingleFactor(Factor):

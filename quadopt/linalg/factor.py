@@ -5,11 +5,12 @@ from functools import cached_property
 from math import sqrt
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas
 
 from quadopt.errors import NotPositiveDefiniteError, not_positive_definite
 from quadopt.linalg.vectors import dots, probe
-from quadopt.types import EPS, Array, PerColumn
+from quadopt.types import EPS, Array, Index, PerColumn
 
 DOUBLE, SINGLE = False, True  # the keys of kept factors and products: whether they are float32
 _CLOSE_CALL = 1000  # one step of inverse iteration overestimates by less than this
@@ -68,6 +69,32 @@ class Factor(ABC):
         if not value > noise:
             raise not_positive_definite("it is singular to working precision")
         return value
+
+
+class CholeskyFactor(Factor):
+    """An exact factor whose triangle is at hand: A[order][:, order] = LLᵀ."""
+
+    order: Index = slice(None)
+
+    @abstractmethod
+    def triangle(self) -> Array | sparse.csc_array:
+        """Return a copy of L."""
+
+    @abstractmethod
+    def pivots(self) -> Array:
+        """Return the diagonal of L."""
+
+    @abstractmethod
+    def back_substitute(self, z: Array) -> Array:
+        """Return x with x[order] = L⁻ᵀz[order], for z of shape (d, k)."""
+
+    @abstractmethod
+    def inverse_entries(self, rows: Array, columns: Array) -> Array:
+        """Return A⁻¹[rows, columns], for places that are on A's pattern."""
+
+    def inverse_diagonal(self) -> Array:
+        """Return the diagonal of A⁻¹."""
+        return self.inverse_entries(*[np.arange(len(self.scale))] * 2)
 
 
 def eigenvalue_noise(terms: int) -> float:

@@ -26,6 +26,18 @@ def as_operator(A: Unchecked, like: Operator | None = None) -> Operator:
     return SparseOperator(matrix, known) if sparse.issparse(matrix) else MatrixFreeOperator(matrix)
 
 
+def snapshot(A: Operator) -> DenseOperator | SparseOperator:
+    """Return a copy that shares no memory with the caller's matrix."""
+    if isinstance(A, SparseOperator):
+        return SparseOperator(A.tosparse(), A.known)
+    if isinstance(A, MatrixFreeOperator):
+        raise TypeError(
+            "A factor needs A's entries, which a LinearOperator does not show. Pass an array or a "
+            "sparse matrix, or use quadopt.solve."
+        )
+    return DenseOperator(np.asarray(A))
+
+
 class Watch(Protocol):
     """Notices if the caller changes a problem's data in place."""
 

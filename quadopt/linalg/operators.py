@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from quadopt.linalg import memory
-from quadopt.linalg.abilities import Factorable
+from quadopt.linalg.abilities import Factorable, Spent
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import precise_residual
 from quadopt.linalg.dense import DenseFactor, SingleFactor
@@ -90,6 +90,10 @@ class Operator(ABC):
         signs = np.random.default_rng(2).standard_normal((6, len(u)))
         return np.max([np.abs(self @ scaled(row, u)) for row in signs], axis=0)
 
+    def residual(self, b: Array, w: Array) -> Array:
+        """Return b − Aw in float64."""
+        return b - self @ w
+
     def precise_residual(self, b: Array, w: Array) -> Array:
         """Return b − Aw by compensated arithmetic."""
         return precise_residual(self.toarray(), b, w)
@@ -103,7 +107,8 @@ class Operator(ABC):
         return copy(self)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"cache": {}, "factors": {}}  # large, and multigrid does not pickle
+        # What is precomputed is large, and multigrid does not pickle.
+        return vars(self) | {"cache": {}, "factors": {}, "spent": Spent()}
 
 
 def factor_of(A: Operator, single: bool = False) -> Factor:
@@ -227,6 +232,9 @@ class DerivedOperator(Operator):
         return None if diagonal is None else diagonal[self.free] + self.extra
 
     def scale(self) -> Array:
+        known = self.whole.shape[0] <= TINY_ORDER or self.whole.diagonal() is not None
+        if known and self.extra.any():  # which may be all that keeps the diagonal positive
+            return super().scale()
         return np.hypot(self.whole.scale()[self.free], np.sqrt(self.extra))
 
     def toarray(self) -> Array:

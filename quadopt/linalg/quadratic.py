@@ -14,10 +14,10 @@ from quadopt.linalg.vectors import (
     dots,
     least,
     norms,
-    peaks,
     quotient,
     relative_size,
     scaled,
+    scaled_peaks,
     total,
     worst_ratio,
 )
@@ -58,9 +58,22 @@ class Quadratic:
         """Return the quadratic for one right-hand side."""
         return Quadratic(self.A, self.b[:, j].copy())
 
+    def with_operator(self, A: Operator) -> "Quadratic":
+        """Return the quadratic for another matrix."""
+        return Quadratic(A, self.b)
+
+    def with_rhs(self, b: Array, single: bool) -> "Quadratic":
+        """Return the quadratic for another b, which was given in float32 if `single`."""
+        return Quadratic(self.A, b)
+
+    @property
+    def given(self) -> Operator:
+        """The caller's matrix, for which A may only stand in."""
+        return self.A
+
     def residual(self, w: Array) -> Array:
         """Return b − Aw in float64."""
-        return self.b - self.A @ w
+        return self.A.residual(self.b, w)
 
     @property
     def precise_gain(self) -> float:
@@ -111,7 +124,7 @@ class Quadratic:
         So the exposure is small where many unknowns of like scale share w, and errors average out.
         """
         scale = factor.scale if factor else self.scale
-        exposure = quotient(2 * peaks(scaled(scale, point.w)), least(scale) * norms(point.w))
+        exposure = quotient(2 * scaled_peaks(scale, point.w), least(scale) * norms(point.w))
         return Sensitivity(1 / factor.least_eigenvalue if factor else 1.0, exposure)
 
     def rounding(self, w: Array) -> Array:

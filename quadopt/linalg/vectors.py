@@ -10,6 +10,8 @@ from scipy.linalg.blas import ddot, dnrm2, idamax
 from quadopt.inputs.arrays import UNTHREADED_DOT
 from quadopt.types import Array, PerColumn
 
+_CACHED = 2**15  # entries
+
 
 def dots(u: Array, v: Array) -> PerColumn:
     """Return uᵀv for each column."""
@@ -35,6 +37,15 @@ def column_norms(M: Array) -> Array:
 def peaks(v: Array) -> PerColumn:
     """Return the size of each column's largest entry."""
     return abs(v.item(idamax(v))) if v.ndim == 1 else np.abs(v).max(axis=0)
+
+
+def scaled_peaks(scale: Array, v: Array) -> PerColumn:
+    """Return `peaks(scaled(scale, v))`, a block at a time so that nothing leaves the cache."""
+    if v.size <= _CACHED or v.ndim == 1:
+        return peaks(scaled(scale, v))
+    step = -(-_CACHED // v.shape[1])
+    cuts = [slice(start, start + step) for start in range(0, len(v), step)]
+    return np.max([peaks(scaled(scale[rows], v[rows])) for rows in cuts], axis=0)
 
 
 def as_rows(values: Array, like: Array) -> Array:

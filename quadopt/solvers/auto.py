@@ -1,14 +1,13 @@
 """From what the caller asked for to the methods to try, in order, each with its reason."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
 from quadopt.linalg.abilities import Costed, Effort, Factorable
 from quadopt.linalg.factor import DOUBLE, SINGLE
 from quadopt.linalg.operators import Operator
-from quadopt.linalg.sparse.operator import DENSE_UP_TO
-from quadopt.solution import Trace
+from quadopt.linalg.sparse.operator import DENSE_UP_TO, SparseOperator
 from quadopt.solvers.cg import ConjugateGradient
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
@@ -24,6 +23,9 @@ NAMED: dict[str, Solver] = {
 }
 DENSE = "A is dense, so a direct solve is fastest"
 CHEAP = "a factor costs less than a few CG steps"
+KNOWN = "A's factor is already known"
+REPAID = "CG's earlier solves with A would have paid for a factor"
+GRAPH = "Jacobi was slow and A is like a graph Laplacian, so approximate elimination was used"
 ASKED = "as requested"
 FORMED_UP_TO = 2000  # the order up to which a matrix-free A may be formed, if CG is slow
 
@@ -34,8 +36,7 @@ class Attempt(NamedTuple):
     solver: Solver
     reason: str
     rough: bool = False  # whether it may find A indefinite when A is not
-    # Given the residual and objective so far, says at which step to ask again, or 0 to give up.
-    watch: Callable[[Trace], int] | None = None
+    race: Race | None = None  # which may end it, if another method would be faster
 
 
 def as_solver(solver: Unchecked) -> Solver | None:
@@ -55,9 +56,13 @@ def as_solver(solver: Unchecked) -> Solver | None:
 
 
 def quick_choice(solver: Solver | None, A: Operator) -> str | None:
-    """Return the reason that `attempts` would give for plain Cholesky on a small A, if any."""
+    """Return the reason that `attempts` would give for plain Cholesky on A, if that is sure."""
+    if not (A.small or DOUBLE in A.factors or (solver and isinstance(A, SparseOperator))):
+        return None
     if solver is not None:
         return ASKED if solver == CHOLESKY else None
+    if DOUBLE in A.factors and not A.dense and isinstance(A, Costed):
+        return KNOWN
     return DENSE if A.dense else CHEAP if A.shape[0] <= DENSE_UP_TO else None
 
 
@@ -76,14 +81,25 @@ def attempts(
         if A.shape[0] <= FORMED_UP_TO:
             yield Attempt(CHOLESKY, "CG fell short, so A was formed from its products")
     elif DOUBLE in A.factors:
-        yield Attempt(CHOLESKY, "A's factor is already known")
-    elif (race := Race(A, columns, tol)).factor_is_cheap():
-        yield from _direct(CHOLESKY, A, columns, CHEAP)
+        yield Attempt(CHOLESKY, KNOWN)
     else:
+        yield from _raced(A, columns, tol)
+
+
+def _raced(A: Operator, columns: int, tol: float | None) -> Iterator[Attempt]:
+    assert isinstance(A, Costed)
+    race = Race(A, columns, tol, eliminating="elimination" in A.cache)
+    if race.factor_is_cheap():
+        yield from _direct(CHOLESKY, A, columns, REPAID if A.spent.columns else CHEAP)
+        return
+    if not race.eliminating:
         cg = ConjugateGradient(A.preconditioner())
-        yield Attempt(cg, "CG's progress made it cheaper than a factor", watch=race.watch)
-        if A.factor_cost(Effort.ORDERING) < inf:
-            yield from _direct(CHOLESKY, A, columns, "CG's progress made a factor the cheaper way")
+        yield Attempt(cg, "CG's progress made it cheaper than a factor", race=race)
+    if race.eliminating or race.elimination_is_next():
+        race = Race(A, columns, tol, eliminating=True)
+        yield Attempt(ConjugateGradient("elimination"), GRAPH, race=race)
+    if A.factor_cost(Effort.ORDERING) < inf:
+        yield from _direct(CHOLESKY, A, columns, "CG's progress made a factor the cheaper way")
 
 
 def _direct(solver: Cholesky, A: Operator, columns: int, reason: str) -> Iterator[Attempt]:

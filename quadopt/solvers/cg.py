@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quadopt.errors import not_positive_definite
 from quadopt.linalg.operators import Operator
@@ -23,17 +24,22 @@ class ConjugateGradient(Preconditioned):
 
     Parameters
     ----------
-    preconditioner : {"jacobi", "amg", "none"}, None, matrix, LinearOperator or callable
+    preconditioner : {"jacobi", "elimination", "amg", "none"}, None, matrix or callable
         An approximate inverse of A, of shape (d, d), as SciPy's ``M``. It must be symmetric
-        positive definite. Jacobi is skipped where A's diagonal is unknown. "amg" is PyAMG's
-        smoothed aggregation, for sparse A.
+        positive definite. Jacobi is skipped where A's diagonal is unknown. "elimination" is
+        for graph Laplacians and the like: no entry off the diagonal may be positive, and no row
+        may have a negative sum. "amg" is PyAMG's smoothed aggregation, for sparse A.
+    near_null : array_like of shape (d,) or (d, r), optional
+        For "amg", vectors that A nearly annihilates, such as an elastic body's rigid motions. By
+        default, the problem's `null_space` or else a constant.
     """
 
     preconditioner: Choice = "jacobi"
+    near_null: ArrayLike | None = None
     name: ClassVar[str] = "cg"
 
     def __post_init__(self) -> None:
-        check_preconditioner(self.preconditioner)
+        check_preconditioner(self.preconditioner, self.near_null)
 
     def max_steps(self, order: int) -> int:
         """Exact arithmetic would need `order` steps, and rounding delays the end."""
@@ -56,16 +62,13 @@ def conjugate_gradient(A: Operator, M: Preconditioner, b: Array) -> Iterator[Ste
 
 def workspace(A: Operator, M: Preconditioner, b: Array) -> Workspace:
     """Return the fastest workspace for these operands."""
-    if (
-        isinstance(A, SparseOperator)
-        and len(b) >= COMPILED_FROM
-        and b.ndim == 1
-        and not callable(M)
-    ):
-        from quadopt.linalg.sparse.workspace import FusedWorkspace  # loads Numba
+    if not isinstance(A, SparseOperator) or len(b) < COMPILED_FROM:
+        return Workspace(A, M, b)
+    from quadopt.linalg.sparse import workspace as compiled  # loads Numba
 
-        return FusedWorkspace(A, M, b)
-    return Workspace(A, M, b)
+    if b.ndim == 2:
+        return compiled.BlockWorkspace(A, M, b)
+    return compiled.AppliedWorkspace(A, M, b) if callable(M) else compiled.FusedWorkspace(A, M, b)
 
 
 def positive_curvature(space: Workspace) -> PerColumn:

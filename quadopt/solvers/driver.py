@@ -37,7 +37,7 @@ def minimise(
     `proposal` is an answer found some other way. It counts as the first step.
     """
     start, A = perf_counter(), quadratic.A
-    if A.small and controls.plain and proposal is None and (reason := quick_choice(solver, A)):
+    if controls.plain and proposal is None and (reason := quick_choice(solver, A)):
         # The loop's first step, without its bookkeeping.
         factor = factor_of(A)
         point = quadratic.point(factor.solve(quadratic.b))
@@ -65,6 +65,8 @@ def minimise(
                 continue
             spent = status is Status.OUT_OF_STEPS and controls.max_iter is not None
             if spent or settled(status, controls):
+                if attempt.race:
+                    attempt.race.finish(loop.trace)
                 break
         residual, objective = quadratic.reported(loop.point)
         solution = Solution(

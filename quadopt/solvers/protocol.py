@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from quadopt.inputs.arrays import as_vectors
+from quadopt.linalg.null_space import NullSpace
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.vectors import dots, norms, probe
 from quadopt.linalg.workspace import Preconditioner
-from quadopt.solvers.preconditioners import Choice, build_preconditioner, cut_to, is_callers
+from quadopt.solvers.preconditioners import (
+    Choice,
+    build_preconditioner,
+    checked,
+    cut_to,
+    is_callers,
+    is_named,
+)
 from quadopt.types import Array, PerColumn
 
 MAX_STEPS = 100_000  # for a solver that does not say
@@ -106,9 +115,10 @@ class Preconditioned(Configured):
     """What the iterative solvers share."""
 
     preconditioner: Choice
+    near_null: ArrayLike | None = None
 
     def prepare(self, A: Operator) -> Preconditioner:
-        return build_preconditioner(self.preconditioner, A)
+        return build_preconditioner(self.preconditioner, A, self.near_null)
 
     def is_symmetric(self, prepared: object, order: int) -> bool:
         """Say whether the caller's own preconditioner, if there is one, is symmetric."""
@@ -133,4 +143,16 @@ def restricted(solver: Solver | None, free: Array, order: int) -> Solver | None:
     """Return the solver for some of the unknowns, with the caller's preconditioner cut to fit."""
     if isinstance(solver, Preconditioned) and is_callers(solver.preconditioner):
         return solver.having(preconditioner=cut_to(solver.preconditioner, free, order))
+    if isinstance(solver, Preconditioned) and solver.near_null is not None:
+        return solver.having(near_null=as_vectors(solver.near_null, "near_null", order)[free])
     return solver
+
+
+def grounded(solver: Solver | None, null: NullSpace) -> Solver | None:
+    """Return the solver for the grounded matrix, given one for the singular A."""
+    if not isinstance(solver, Preconditioned):
+        return solver
+    if is_callers(choice := solver.preconditioner):
+        return solver.having(preconditioner=null.extended(checked(choice, len(null.basis))))
+    unset = is_named(choice, "amg") and solver.near_null is None
+    return solver.having(near_null=null.basis) if unset else solver

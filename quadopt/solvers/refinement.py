@@ -108,8 +108,10 @@ class Refinement:
         self._move_to(quadratic.at(self.point.w, standard.precise))
         verdict = self._improve(attempt, prepared, standard)
         if verdict.correction is not None and isfinite(verdict.excess):
-            # An iterative solver's answer stays its own, and a correction that failed is noise.
-            keep_w = not isinstance(prepared, Factor) or verdict.excess > 1
+            # A sure iterative answer stays the solver's own. A correction that failed is noise.
+            iterative = not isinstance(prepared, Factor)
+            keep_w = (iterative and verdict.status is Status.CERTIFIED) or verdict.excess > 1
+            self.helped |= iterative and not keep_w
             self._absorb(verdict.correction, keep_w)
         if (
             verdict.status is Status.DOUBTFUL
@@ -218,7 +220,7 @@ class Refinement:
         margin = _RESTART_MARGIN if again else 1
         noise = -1.0 if standard.tol is None else _NOISE * trace[-1][0]
         due = _judging_due(trace[-1][0], margin * excess, len(trace) + _LONGEST_WAIT)
-        watch_at = watch(trace) if (watch := attempt.watch) else inf
+        watch_at = race.begin(trace) if (race := attempt.race) else inf
         try:
             for step in attempt.solver.steps(quadratic.A, prepared, b):
                 if isinstance(step, Step):
@@ -237,7 +239,7 @@ class Refinement:
                     return Status.OVERFLOWED
                 if len(trace) > budget or residual < noise:
                     return None
-                if watch and len(trace) > watch_at and not (watch_at := watch(trace)):
+                if race and len(trace) > watch_at and not (watch_at := race.watch(trace)):
                     return Status.OVERTAKEN
                 if due(residual, len(trace)) and (running or not standard.factor):
                     if running is None:

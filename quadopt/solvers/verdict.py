@@ -152,10 +152,16 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
     limit = _largest_correction(quadratic, least(condition), standard)
     as_lapack = factor.exact and not (quadratic.refines or standard.precise)
     large_sparse = not (quadratic.A.dense or quadratic.A.small)  # where this test is the cheaper
-    if as_lapack and large_sparse and (excess := _backward_excess(quadratic, point)) <= 1:
-        return _by(Evidence.BACKWARD_ERROR, excess, doubt)
     w, r, _ = point
-    if as_lapack and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE:
+    sampled = as_lapack and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE
+    if (
+        as_lapack
+        and large_sparse
+        and not sampled
+        and (excess := _backward_excess(quadratic, point)) <= 1
+    ):
+        return _by(Evidence.BACKWARD_ERROR, excess, doubt)
+    if sampled:
         worst = np.argsort(quotient(norms(r), norms(w)))[-_SAMPLE:]
         correction, sample = None, Point(w[:, worst], r[:, worst])
         error = quadratic.error(factor.solve(sample.r), sample, factor.scale)

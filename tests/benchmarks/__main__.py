@@ -6,7 +6,18 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_info
 
-GROUPS = ["ridge", "dense", "sparse", "selection", "clients", "interfaces", "startup", "sweep"]
+GROUPS = [
+    "ridge",
+    "dense",
+    "sparse",
+    "factor",
+    "graphs",
+    "selection",
+    "clients",
+    "interfaces",
+    "startup",
+    "sweep",
+]
 
 
 if __name__ == "__main__":  # Dask's workers import this module too

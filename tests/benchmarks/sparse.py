@@ -1,30 +1,44 @@
-"""Sparse systems and sparse ridge. CHOLMOD joins in where scikit-sparse 0.4 is installed."""
+"""Iterative and automatic sparse solves, and sparse ridge."""
 
 import os
-from importlib.util import find_spec
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import scipy.io
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg, spsolve
+from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.linear_model import Ridge
 
 import quadopt
 from tests.benchmarks.harness import geometric_mean, race
 from tests.helpers import error, grid, zipf
+from tests.meshes import clamped, elasticity, poisson, triangulated
 
-MESHES = [(224, 2), (500, 2), (1000, 2), (40, 3), (60, 3)]
+GRIDS = [(100, 2), (500, 2), (1000, 2), (22, 3), (35, 3), (60, 3)]
+ELEMENTS = [
+    (poisson, 100_000, 2), (poisson, 50_000, 3),
+    (elasticity, 40_000, 2), (elasticity, 4000, 3), (elasticity, 20_000, 3),
+]  # fmt: skip
 DATA = Path(os.environ.get("QUADOPT_DATA", Path(__file__).parents[3] / "shared" / "data"))
-HAS_CHOLMOD = find_spec("sksparse")
-if HAS_CHOLMOD:
-    from sksparse import cholmod
 
 
-def systems(meshes=MESHES):
+def public():
     files = sorted(DATA.glob("matrices/*.mtx.gz"))
-    named = [(path.name[:-7], scipy.io.mmread(path)) for path in files if "zenios" not in path.name]
-    for name, A in named + [(f"mesh {side}^{k}", grid(side, k)) for side, k in meshes]:
+    return [(path.name[:-7], scipy.io.mmread(path)) for path in files if "zenios" not in path.name]
+
+
+def meshes(grids=GRIDS):
+    for side, k in grids:
+        yield f"grid {side}^{k}", grid(side, k)
+    for assemble, count, k in ELEMENTS:
+        points, cells = triangulated(count, k)
+        yield f"{assemble.__name__} in {k}-D", clamped(assemble(points, cells), points)[0]
+
+
+def systems(named):
+    for name, A in named:
         A = sparse.csc_matrix(A, dtype=float)
         w = np.random.default_rng(0).standard_normal(A.shape[0]) / np.sqrt(A.diagonal())
         yield f"{name}, order {len(w):,}", A, A @ w, w
@@ -39,36 +53,6 @@ def summarise(results):
         )
 
 
-def direct(superlu=True):
-    def case(title, A, b, w):
-        contenders = {"quadopt": lambda: quadopt.solve(A, b, "cholesky").w}
-        if HAS_CHOLMOD:
-            contenders["CHOLMOD"] = lambda: cholmod.cholesky(A)(b)
-        if superlu and "60^3" not in title:  # where it takes many minutes
-            contenders["spsolve"] = lambda: spsolve(A, b)
-        return race(f"cholesky, {title}", contenders, lambda found: error(found, w))
-
-    summarise([case(*system) for system in systems()])
-
-
-def refactor():
-    def case(title, A, b, w):
-        steps = [A * (1 + i / 50) for i in range(50)][::-1]
-
-        def ours():
-            problem = quadopt.QuadraticProblem(A, b)
-            return [problem.with_matrix(step).solve("cholesky").w for step in steps][-1]
-
-        def theirs():
-            factor = cholmod.analyze(A)
-            return [factor.cholesky_inplace(step) or factor(b) for step in steps][-1]
-
-        contenders = {"quadopt": ours} | ({"CHOLMOD": theirs} if HAS_CHOLMOD else {})
-        return race(f"50 refactorisations, {title}", contenders, lambda found: error(found, w))
-
-    summarise([case(*system) for system in systems([(224, 2), (500, 2), (40, 3)])])
-
-
 def iterative():
     def case(title, A, b, w, jacobi):
         A, inverse = A.tocsr(), 1 / A.diagonal()
@@ -81,7 +65,12 @@ def iterative():
         return race(f"cg, Jacobi {jacobi}, {title}", contenders, lambda found: error(found, w))
 
     for jacobi in (True, False):
-        summarise([case(*system, jacobi) for system in systems([*MESHES, (100, 3)])])
+        summarise(
+            [
+                case(*system, jacobi)
+                for system in systems(chain(public(), meshes([*GRIDS, (100, 3)])))
+            ]
+        )
 
 
 def auto():
@@ -96,7 +85,29 @@ def auto():
             del ratios["cg"]
         return {"auto": 1, "our best solver": min(list(ratios.values())[1:])}
 
-    summarise([case(*system) for system in systems([*MESHES, (100, 3)])])
+    summarise([case(*system) for system in systems(chain(public(), meshes([*GRIDS, (100, 3)])))])
+
+
+def in_turn():
+    def case(title, A, b, w):
+        B = np.random.default_rng(0).standard_normal((200, len(b)))
+
+        def solves(solver, count=200):
+            problem = quadopt.QuadraticProblem(A, b)
+            for row in B[:count][::-1]:
+                solution = problem.with_rhs(row).solve(solver)
+            return solution.w
+
+        reference = solves("cholesky", 1)
+        contenders = {
+            "auto": lambda: solves("auto"),
+            "cholesky": lambda: solves("cholesky"),
+            "cg, two solves": lambda: solves("cg", 2),
+        }
+        _, direct, cg = race(f"200 solves, {title}", contenders, partial(error, reference)).values()
+        return {"auto": 1, "our best solver": min(direct, 100 * cg)}
+
+    summarise([case(*system) for system in systems(meshes([g for g in GRIDS if g != (1000, 2)]))])
 
 
 def ridge():
@@ -111,5 +122,5 @@ def ridge():
 
 
 def run():
-    for part in direct, refactor, iterative, auto, ridge:
+    for part in iterative, auto, in_turn, ridge:
         part()

@@ -4,13 +4,17 @@ import warnings
 
 import numpy as np
 
-from tests.campaign import quadratics, regressions
+from tests.campaign import factors, quadratics, regressions
 from tests.campaign.common import lowered_thresholds, pick
 
 TRIALS = [
     *[quadratics.unbounded] * 6, *[quadratics.bounded] * 2, quadratics.kernel, quadratics.newton,
     *[regressions.ridge] * 6, *[regressions.stream, regressions.path, regressions.bounded] * 2,
     regressions.selection, regressions.uncertainty, regressions.problem, regressions.estimator,
+]  # fmt: skip
+# Two problems in thirteen are among these, so that adding to them renumbers none of the others.
+FURTHER = [
+    factors.factorization, factors.null_space, factors.graph,
 ]  # fmt: skip
 
 
@@ -20,4 +24,4 @@ def one_problem(number):
     with lowered_thresholds(rng), warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", "The (best penalty|evidence)")
-        pick(rng, *TRIALS)(rng)
+        pick(rng, *(FURTHER if number % 13 in (0, 5) else TRIALS))(rng)

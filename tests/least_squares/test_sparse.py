@@ -68,3 +68,13 @@ def test_plain_cg_finds_the_minimum_norm_fit_from_any_start(rng, monkeypatch, st
     fit = quadopt.ridge(X, y, 0, fit_intercept=True, w0=start and np.full(300, start))
     Z = X.toarray() - X.mean(axis=0)
     assert fit.solution.solver == "cg" and error(fit.coef, np.linalg.lstsq(Z, y, 1e-10)[0]) < 1e-8
+
+
+def test_long_rows_with_a_sparse_product_are_factored():
+    rng, d = np.random.default_rng(0), 20_000
+    blur = np.exp(-(np.linspace(-3, 3, 25) ** 2))
+    X = sparse.diags_array(list(blur), offsets=range(25), shape=(d + 50, d), format="csr")
+    y = X @ rng.standard_normal(d)
+    fit = quadopt.ridge(X, y, 1e-4)
+    expected = sparse.linalg.spsolve((X.T @ X + 1e-4 * sparse.eye_array(d)).tocsc(), X.T @ y)
+    assert fit.solution.solver == "cholesky" and error(fit.coef, expected) < 1e-8

@@ -10,10 +10,17 @@ Function = TypeVar("Function", bound=Callable[..., object])
 U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
 
 
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL. Sums may be reordered, but NaN stays NaN."""
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable, not even the user's cache
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Make a helper that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -44,9 +44,10 @@ def _raise_to(_: object, flags: types.Array, index: types.Integer, value: types.
 
 
 @kernel
-def _operate(
+def operate(
     part: int, operation: int, scalar: float, sums: Array, operands: tuple[Array, ...]
 ) -> None:
+    """Do one part of an operation, and leave its two sums on that part's line."""
     cuts, indptr, indices, data, inverse, w, r, p, q = operands
     low, high, one = U(cuts[part]), U(cuts[part + 1]), U(1)
     first = second = 0.0
@@ -92,7 +93,7 @@ def lead(
     for part in range(len(operands[0]) - 1):
         line = LINE * (part + 1)
         if _raise_to(flags, line, round_) < round_:
-            _operate(part, operation, scalar, sums, operands)
+            operate(part, operation, scalar, sums, operands)
         else:
             while _load(flags, line + 1) < round_:
                 pass
@@ -110,5 +111,5 @@ def assist(part: int, flags: Array, sums: Array, operands: tuple[Array, ...]) ->
         if round_ > seen:
             seen, idle = round_, 0
             if _raise_to(flags, line, round_) < round_:
-                _operate(part, flags[1], sums[0], sums, operands)
+                operate(part, flags[1], sums[0], sums, operands)
                 _raise_to(flags, line + 1, round_)

@@ -7,7 +7,7 @@ update matrix, of which the lower triangle is used.
 import numpy as np
 
 from quadopt.linalg.kernels import U, kernel
-from quadopt.linalg.kernels.lapack import dpotrf, dsyrk, dtrsm
+from quadopt.linalg.kernels.lapack import TRANSPOSED, Scratch, block, potrf, syrk, trsm
 from quadopt.types import Array
 
 
@@ -23,21 +23,9 @@ def factor_fronts(
     diagonal: Array,
     L: Array,
     updates: Array,
-    integers: Array,
-    constants: Array,
-    letters: Array,
+    room: Scratch,
 ) -> int:
-    """Factor the chosen fronts, and return the column of a bad pivot, or -1.
-
-    The last three arrays hold what Fortran takes by address:
-    four integers, (1, −1, 0) and "LRTN".
-    """
-    lower = np.intp(letters.ctypes.data)
-    right, transposed, plain = lower + 1, lower + 2, lower + 3
-    one, sizes = np.intp(constants.ctypes.data), np.intp(integers.ctypes.data)
-    minus_one, zero = one + 8, one + 16
-    step = integers.itemsize
-    height_at, width_at, below_at, info_at = sizes, sizes + step, sizes + 2 * step, sizes + 3 * step
+    """Factor the chosen fronts, and return the column of a bad pivot, or -1."""
 
     def subtract(out: Array, to: int, source: int, factor: float, count: int) -> None:
         for i in range(U(count)):
@@ -94,16 +82,12 @@ def factor_fronts(
                         product += L[U(source + i)] * L[U(source + j)]
                     updates[U(update + j * below + i)] = -product
         else:
-            integers[0], integers[1], integers[2] = height, width, below
-            top = np.intp(L.ctypes.data) + 8 * panel
-            dpotrf(lower, width_at, top, height_at, info_at)
-            if integers[3]:
-                return front.first + integers[3] - 1
+            top, rest = block(L, panel, height), block(L, panel + width, height)
+            failed = potrf(room, width, top)
+            if failed:
+                return front.first + failed - 1
             if below:
-                rest, out = top + 8 * width, np.intp(updates.ctypes.data) + 8 * update
-                dtrsm(right, lower, transposed, plain, below_at, width_at,
-                      one, top, height_at, rest, height_at)  # fmt: skip
-                dsyrk(lower, plain, below_at, width_at,
-                      minus_one, rest, height_at, zero, out, below_at)  # fmt: skip
+                trsm(room, TRANSPOSED, below, width, top, rest)
+                syrk(room, below, width, -1.0, rest, 0.0, block(updates, update, below))
         add_children(s, False)
     return -1

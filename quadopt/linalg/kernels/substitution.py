@@ -1,7 +1,10 @@
 """Triangular solves with a supernodal factor."""
 
 from quadopt.linalg.kernels import U, kernel
+from quadopt.linalg.kernels.lapack import PLAIN, TRANSPOSED, Scratch, block, gemm, trsm
 from quadopt.types import Array
+
+_BLAS_FROM_WIDTH = 12  # a narrower front is less work than two BLAS calls
 
 
 @kernel
@@ -38,3 +41,77 @@ def backward(chosen: Array, fronts: Array, rows: Array, L: Array, x: Array, loca
             for i in range(j + U(1), height):
                 value -= L[column + i] * local[i]
             x[first + j] = local[j] = value / L[column + j]
+
+
+@kernel
+def forward_block(
+    fronts: Array, rows: Array, L: Array, x: Array, local: Array, room: Scratch
+) -> None:
+    """Apply L⁻¹ in place, to a C-ordered x of shape (d, k). To BLAS, its rows are columns."""
+    k = x.shape[1]
+    for front in fronts:
+        height, width, first, at = front.height + 0, front.width + 0, front.first, front.rows
+        if width < _BLAS_FROM_WIDTH:
+            for j in range(width):
+                column, own = front.panel + j * height, U(first + j)
+                inverse = 1 / L[U(column + j)]
+                for c in range(U(k)):
+                    x[own, c] = local[0, c] = x[own, c] * inverse
+                for i in range(j + 1, height):
+                    row, entry = rows[U(at + i)], L[U(column + i)]
+                    for c in range(U(k)):
+                        x[row, c] -= entry * local[0, c]
+            continue
+        solved, below = block(x, first * k, k), height - width
+        trsm(room, TRANSPOSED, k, width, block(L, front.panel, height), solved)
+        if below:
+            gemm(room, (PLAIN, TRANSPOSED), (k, below, width), 1.0, solved,
+                 block(L, front.panel + width, height), 0.0, block(local, 0, k))  # fmt: skip
+        for i in range(below):
+            row = rows[U(at + width + i)]
+            for c in range(U(k)):
+                x[row, c] -= local[U(i), c]
+
+
+@kernel
+def backward_block(
+    fronts: Array, rows: Array, L: Array, x: Array, local: Array, room: Scratch
+) -> None:
+    """As `forward_block`, for L⁻ᵀ."""
+    k = x.shape[1]
+    for s in range(len(fronts) - 1, -1, -1):
+        front = fronts[s]
+        height, width, first, at = front.height + 0, front.width + 0, front.first, front.rows
+        if width < _BLAS_FROM_WIDTH:
+            for j in range(width - 1, -1, -1):
+                column, own = front.panel + j * height, U(first + j)
+                for c in range(U(k)):
+                    local[0, c] = x[own, c]
+                for i in range(j + 1, height):
+                    row, entry = rows[U(at + i)], L[U(column + i)]
+                    for c in range(U(k)):
+                        local[0, c] -= entry * x[row, c]
+                inverse = 1 / L[U(column + j)]
+                for c in range(U(k)):
+                    x[own, c] = local[0, c] * inverse
+            continue
+        solved, below = block(x, first * k, k), height - width
+        for i in range(below):
+            row = rows[U(at + width + i)]
+            for c in range(U(k)):
+                local[U(i), c] = x[row, c]
+        if below:
+            gemm(room, (PLAIN, PLAIN), (k, width, below), -1.0, block(local, 0, k),
+                 block(L, front.panel + width, height), 1.0, solved)  # fmt: skip
+        trsm(room, PLAIN, k, width, block(L, front.panel, height), solved)
+
+
+@kernel
+def move_rows(order: Array, whole: Array, first: int, x: Array, back: bool) -> None:
+    """Set x to whole[order], from column `first` on, or else copy it back."""
+    for i in range(len(order)):
+        for c in range(U(x.shape[1])):
+            if back:
+                whole[order[i], U(first) + c] = x[i, c]
+            else:
+                x[i, c] = whole[order[i], U(first) + c]

@@ -87,7 +87,7 @@ def amalgamate(parent: Array, height: Array, width: Array, owner: Array) -> None
             below = height[j] - width[j]
             zeros = width[j] * (height[above] - below)
             # Stored zeros cost memory traffic and arithmetic; a front costs its update matrix.
-            if zeros * (3 + height[above] / 25) <= relaxed * (40 + below * below / 3):
+            if zeros * (3 + height[above] / 25) <= relaxed * (40 + 0.6 * below * below):
                 owner[j] = above
                 width[above] += width[j]
                 height[above] += width[j]

@@ -24,6 +24,18 @@ FRONT = np.dtype(
     ]
 )
 _THREADED_FROM = 2e7  # operations; below this, waking a thread costs more than it saves
+_UNEVEN = 1.06  # the heaviest load over the mean; splitting further leaves too much at the top
+
+
+def _dealt(
+    subtrees: list[tuple[float, int]], threads: int
+) -> tuple[list[tuple[int, int]], list[float]]:
+    """Give each (−work, root) to the lightest thread. Return (root, thread), and the loads."""
+    owners, loads = [], [0.0] * threads
+    for weight, root in sorted(subtrees):
+        owners.append((root, lightest := loads.index(min(loads))))
+        loads[lightest] -= weight
+    return owners, loads
 
 
 def _starts(sizes: Array) -> Array:
@@ -93,17 +105,17 @@ class Analysis:
             heaviest = heap[0][1]
             if work[heaviest] < total / (6 * threads) or fronts["child"][heaviest] < 0:
                 break
+            if max(_dealt(heap, threads)[1]) < _UNEVEN * total / threads:
+                break
             heapq.heappop(heap)
             total -= own[heaviest]
             child = fronts["child"][heaviest]
             while child >= 0:
                 heapq.heappush(heap, (-work[child], child))
                 child = fronts["sibling"][child]
-        thread, loads = np.full(len(fronts), threads), [0.0] * threads
-        for weight, root in sorted(heap):
-            lightest = loads.index(min(loads))
-            thread[fronts["descendant"][root] : root + 1] = lightest
-            loads[lightest] -= weight
+        thread = np.full(len(fronts), threads)
+        for root, owner in _dealt(heap, threads)[0]:
+            thread[fronts["descendant"][root] : root + 1] = owner
         *self.shares, self.top = (np.flatnonzero(thread == t) for t in range(threads + 1))
 
         stack, peak = 2 * thread + fronts["parity"], np.zeros(2 * threads + 2, np.int64)

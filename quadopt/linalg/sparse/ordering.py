@@ -17,6 +17,7 @@ class Ordering(NamedTuple):
     order: Array
     parent: Array
     counts: Array
+    entries: float
     flops: float
 
 
@@ -46,7 +47,8 @@ def _counted(indptr: Array, indices: Array, given: Array) -> Ordering:
     order[label] = given
     counts = np.zeros(n + 1, np.int64)
     symbolic.column_counts(indptr, indices, order, label.take(rank), parent, counts, work)
-    return Ordering(order, parent, counts[:n], float(np.square(counts[:n], dtype=float).sum()))
+    flops = float(np.square(counts[:n], dtype=float).sum())
+    return Ordering(order, parent, counts[:n], float(counts[:n].sum()), flops)
 
 
 def by_minimum_degree(indptr: Array, indices: Array) -> Ordering:
@@ -67,11 +69,19 @@ def by_nested_dissection(indptr: Array, indices: Array) -> Ordering:
     starts = np.concatenate([[0], np.cumsum(off_diagonal)])[indptr]
     kind = pymetis.zero_copy_dtype()
     graph = pymetis.CSRAdjacency(starts.astype(kind), indices[off_diagonal].astype(kind))
-    order, _ = pymetis.nested_dissection(graph)
+    order, _ = pymetis.nested_dissection(graph, options=pymetis.Options(niter=2))
     return _counted(indptr, indices, np.asarray(order).astype(INDEX))
 
 
-def levels(indptr: Array, indices: Array) -> tuple[int, int]:
-    """Guess the size of a separator and the graph's diameter, at the cost of a few products."""
-    n = len(indptr) - 1
-    return search_levels(indptr, indices, np.empty(n, INDEX), np.zeros(n, bool))
+class Levels(NamedTuple):
+    """What a breadth-first search finds, at the cost of a few products."""
+
+    separator: int  # a guess at its size
+    diameter: int
+    order: Array
+
+
+def levels(indptr: Array, indices: Array) -> Levels:
+    """Search each connected part in turn."""
+    order = np.empty(len(indptr) - 1, INDEX)
+    return Levels(*search_levels(indptr, indices, order, np.zeros(len(order), bool)), order)
