@@ -2,7 +2,7 @@
 
 from quadopt.comparison.compare import compare
 from quadopt.comparison.report import Report, Row
-from quadopt.errors import ConvergenceError, NotPositiveDefiniteError
+from quadopt.errors import ConvergenceError, InfeasibleError, NotPositiveDefiniteError
 from quadopt.factorization import Factorization, factorize
 from quadopt.linalg.operators import Operator
 from quadopt.newton import newton
@@ -32,6 +32,7 @@ __all__ = [
     "FitSummary",
     "GradientDescent",
     "History",
+    "InfeasibleError",
     "KernelFit",
     "NotPositiveDefiniteError",
     "Operator",

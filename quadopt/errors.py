@@ -6,10 +6,36 @@ from types import ModuleType
 import numpy as np
 
 from quadopt.solution import Solution
+from quadopt.types import Array
 
 
 class NotPositiveDefiniteError(np.linalg.LinAlgError):
-    """The matrix is indefinite, or singular to working precision."""
+    """The matrix is indefinite, or singular to working precision.
+
+    With bounds or constraints, it is raised only if A is indefinite or there is no minimum.
+
+    Attributes
+    ----------
+    certificate : ndarray of shape (d,), or None
+        Where a constrained objective is unbounded below, a direction in which it falls for ever.
+    """
+
+    certificate: Array | None = None
+
+
+class InfeasibleError(ValueError):
+    """No w satisfies all the bounds and constraints.
+
+    Attributes
+    ----------
+    certificate, bound_certificate : ndarray of shape (m,) and (d,)
+        Weights y for the rows and z for the bounds, with Cᵀy + z = 0. Take the upper limit where
+        a weight is positive and the lower where it is negative: their weighted sum is negative,
+        which no w allows. The rows in conflict are those where y is not zero.
+    """
+
+    certificate: Array
+    bound_certificate: Array
 
 
 class ConvergenceError(RuntimeError):

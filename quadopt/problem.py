@@ -1,14 +1,16 @@
 """The problem: minimise ½wᵀAw − bᵀw."""
 
-from functools import partial
+from types import EllipsisType
 from typing import NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 
-from quadopt.constraints.active_set import measure, minimise_within
-from quadopt.constraints.faces import FaceSolver, solve_face
+from quadopt.constraints.active_set import measure
+from quadopt.constraints.faces import Faces
+from quadopt.constraints.region import check_solver, minimise_within
 from quadopt.inputs.arrays import as_vectors, is_single
 from quadopt.inputs.bounds import Bounds, as_bounds
+from quadopt.inputs.constraints import Constraints, as_constraints
 from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
 from quadopt.inputs.tables import Labels
@@ -20,7 +22,7 @@ from quadopt.solution import Solution
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.driver import checked, minimise
 from quadopt.solvers.protocol import Solver, grounded
-from quadopt.types import Array, Callback, MatrixLike, Names
+from quadopt.types import Array, Callback, ConstraintsLike, MatrixLike, Names
 
 
 class Posed(NamedTuple):
@@ -29,19 +31,28 @@ class Posed(NamedTuple):
     quadratic: Quadratic
     bounds: Bounds | None = None
     labels: "Labels | Names" = None  # of the unknowns
+    constraints: Constraints | None = None
+
+    @property
+    def limited(self) -> bool:
+        """Whether it has bounds or constraints."""
+        return self.bounds is not None or self.constraints is not None
 
     def minimise(self, solver: Solver | None, controls: Controls) -> Solution:
         """Solve it. A failure is returned unconverged."""
         if isinstance(self.quadratic, Grounded):
             solver = grounded(solver, self.quadratic.null)
-        if self.bounds is None:
+        if not self.limited:
             return minimise(self.quadratic, solver, controls).solution
 
-        def column(j: int | None) -> tuple[Quadratic, FaceSolver]:
-            own = self.quadratic if j is None else self.quadratic.column(j)
-            return own, partial(solve_face, own, solver)
+        check_solver(solver, self.constraints)
 
-        return minimise_within(column, self.bounds, controls)
+        def column(j: int | None) -> tuple[Quadratic, Faces]:
+            own = self.quadratic if j is None else self.quadratic.column(j)
+            return own, Faces(own, solver)
+
+        shape = self.quadratic.b.shape
+        return minimise_within(column, shape, self.bounds, self.constraints, controls)
 
     def solve(self, solver: str | Solver, **keywords: Unpack[Keywords]) -> Solution:
         """As `QuadraticProblem.solve`."""
@@ -68,6 +79,9 @@ class QuadraticProblem:
         One or many right-hand sides.
     lower, upper : float or array_like of shape (d,) or b's shape, optional
         Bounds on w, which may be infinite or equal.
+    constraints : LinearConstraint, tuple (C, lo, hi) or list of them, optional
+        lo ≤ Cw ≤ hi, as for ``scipy.optimize.milp``. C is dense or sparse, of shape (m, d) or (d,).
+        Equal limits make an equality. With bounds or constraints, A may be semidefinite.
     null_space : array_like of shape (d,) or (d, r), optional
         For a singular A, vectors that span its whole null space. b must be orthogonal to them,
         and w is then the minimiser that is orthogonal to them too.
@@ -93,9 +107,10 @@ class QuadraticProblem:
         *,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
+        constraints: ConstraintsLike = None,
         null_space: ArrayLike | None = None,
     ) -> None:
-        self._posed = _checked(A, b, lower, upper, null_space)
+        self._posed = _checked(A, b, lower, upper, constraints, null_space)
         self._watch: Watch | None = MatrixWatch.over(A, self._posed.quadratic.given)
 
     @property
@@ -143,9 +158,32 @@ class QuadraticProblem:
                     f"The bounds differ by column, so b must keep shape {self.b.shape}."
                 )
             bounds = as_bounds(shared[0][:, 0], shared[1][:, 0], b.shape)
-        return as_problem(
-            Posed(self._posed.quadratic.with_rhs(b, single), bounds, labels), self._watch
-        )
+        quadratic = self._posed.quadratic.with_rhs(b, single)
+        return as_problem(Posed(quadratic, bounds, labels, self._posed.constraints), self._watch)
+
+    def with_constraints(
+        self,
+        constraints: ConstraintsLike = ...,
+        *,
+        lower: ArrayLike | EllipsisType | None = ...,
+        upper: ArrayLike | EllipsisType | None = ...,
+    ) -> "QuadraticProblem":
+        """Return the problem with other limits, sharing the work on A, and on C if it is the same.
+
+        Parameters
+        ----------
+        constraints, lower, upper : optional
+            As for `QuadraticProblem`. One that is not given is kept, and None removes it.
+        """
+        quadratic, bounds, labels, rows = self._posed
+        if lower is not ... or upper is not ...:
+            lower = self.lower if isinstance(lower, EllipsisType) else lower
+            upper = self.upper if isinstance(upper, EllipsisType) else upper
+            labels = shared_labels(labels, lower=lower, upper=upper)
+            bounds = as_bounds(lower, upper, quadratic.b.shape)
+        if constraints is not ...:
+            rows = as_constraints(constraints, len(quadratic.b), labels)
+        return as_problem(_consistent(Posed(quadratic, bounds, labels, rows)), self._watch)
 
     def with_matrix(self, A: MatrixLike) -> "QuadraticProblem":
         """Return the problem for another A of shape (d, d), with the same b.
@@ -157,7 +195,9 @@ class QuadraticProblem:
         if new.shape != old.shape:
             raise ValueError(f"A must keep its shape, {old.shape}, but has shape {new.shape}.")
         labels = shared_labels(self._posed.labels, A=A)
-        other = Posed(self._posed.quadratic.with_operator(new), self._posed.bounds, labels)
+        other = self._posed._replace(
+            quadratic=self._posed.quadratic.with_operator(new), labels=labels
+        )
         return as_problem(other, MatrixWatch.over(A, new))
 
     def solve(
@@ -196,7 +236,7 @@ class QuadraticProblem:
 
         Raises
         ------
-        NotPositiveDefiniteError, ConvergenceError, MemoryError
+        NotPositiveDefiniteError, InfeasibleError, ConvergenceError, MemoryError
         """
         return posed(self).solve(
             solver,
@@ -220,6 +260,7 @@ def solve(
     *,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    constraints: ConstraintsLike = None,
     null_space: ArrayLike | None = None,
     **keywords: Unpack[Keywords],
 ) -> Solution:
@@ -230,7 +271,7 @@ def solve(
     A : array_like, sparse matrix or LinearOperator, of shape (d, d)
     b : array_like of shape (d,) or (d, k)
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
-    lower, upper, null_space : optional
+    lower, upper, constraints, null_space : optional
         As for `QuadraticProblem`.
     **keywords
         Those of `QuadraticProblem.solve`.
@@ -239,7 +280,7 @@ def solve(
     -------
     Solution
     """
-    return _checked(A, b, lower, upper, null_space).solve(solver, **keywords)
+    return _checked(A, b, lower, upper, constraints, null_space).solve(solver, **keywords)
 
 
 def _checked(
@@ -247,19 +288,29 @@ def _checked(
     b: ArrayLike,
     lower: ArrayLike | None,
     upper: ArrayLike | None,
+    constraints: ConstraintsLike,
     null_space: ArrayLike | None,
 ) -> Posed:
     labels = shared_labels(None, A=A, b=b, lower=lower, upper=upper, null_space=null_space)
     operator = as_operator(A)
     rhs = as_vectors(b, "b", operator.shape[0]).copy()
     bounds = as_bounds(lower, upper, rhs.shape)
+    rows = None if constraints is None else as_constraints(constraints, len(rhs), labels)
     if null_space is None:
-        return Posed(Quadratic(operator, rhs), bounds, labels)
-    if bounds is not None:
-        raise ValueError("null_space cannot be combined with bounds. Leave it out.")
+        return Posed(Quadratic(operator, rhs), bounds, labels, rows)
     null = NullSpace(operator, null_space, is_single(A))
+    held = _consistent(Posed(Grounded(null, rhs), bounds, labels, rows))
     null.check(rhs, is_single(b))
-    return Posed(Grounded(null, rhs), None, labels)
+    return held
+
+
+def _consistent(held: Posed) -> Posed:
+    if isinstance(held.quadratic, Grounded) and held.limited:
+        raise ValueError(
+            "null_space cannot be combined with bounds or constraints. Leave it out: with them, "
+            "A may be singular anyway."
+        )
+    return held
 
 
 def posed(problem: QuadraticProblem) -> Posed:

@@ -52,6 +52,10 @@ class Solution:
     active : ndarray of w's shape, or None without bounds
         −1 where w is at its lower bound, 1 at its upper, and 0 where it is free. With bounds,
         `residual` leaves out what only presses w against one, and a step is a whole solve.
+    multipliers, bound_multipliers : ndarray of shape (m,) and (d,), or with b's columns
+        y and z with Aw − b + Cᵀy + z = 0: positive at an upper limit, and negative at a lower one.
+        None without bounds or constraints. With constraints, `residual` is the largest relative
+        error in feasibility, stationarity and the duality gap.
     """
 
     w: Array
@@ -64,6 +68,8 @@ class Solution:
     _trace: Trace
     active: Array | None = None
     evidence: str = ""
+    multipliers: Array | None = None
+    bound_multipliers: Array | None = None
 
     @property
     def iterations(self) -> int:

@@ -27,5 +27,7 @@ class Frame(Protocol):
 
 MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix | LinearOperator
 TableLike: TypeAlias = ArrayLike | sparray | spmatrix | Frame
+# A scipy.optimize.LinearConstraint, a tuple (C, lo, hi), or a list of them.
+ConstraintsLike: TypeAlias = object
 # What a caller passed, before a check has found out what it is.
 Unchecked: TypeAlias = Any

@@ -1,1 +1,1 @@
-"""Bounded problems, as a sequence of unbounded ones."""
+"""Bounds and linear constraints: find the active set, and then solve on it exactly."""

@@ -7,21 +7,24 @@ The search runs in float64. Unless its answer is plainly right, it is then repea
 compensated residuals, which show each multiplier at the face's exact minimum.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.faces import FaceSolver, filled
+from quadopt.constraints.faces import Faces, filled
 from quadopt.constraints.guess import guess
+from quadopt.constraints.projected import projected
 from quadopt.display import progress_bar
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.controls import Controls, Scrutiny
+from quadopt.linalg.operators import factor_of
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import dots, norm_ratio, norms, relative_size, worst_ratio
-from quadopt.solution import Solution, side_by_side
+from quadopt.solution import Solution
 from quadopt.solvers.driver import Outcome, settled, unattainable
 from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, Status
 from quadopt.types import EPS, Array
@@ -30,6 +33,7 @@ PATIENCE = 4  # exchanges allowed without a new low in the number of wrong guess
 _SLACK = 4  # a pull counts if it is this many times its own rounding
 _PLAINLY = EPS**-0.5  # the most that a face's conditioning can magnify a multiplier's rounding
 _HIDDEN_MOVE = 1e-3  # a share of w that rounding hides only from a condition number of 1e11
+_PROJECTED, _PROJECTED_STEPS = 1e-10, 3000  # the residual that projected CG aims for, and its steps
 _HALVINGS = 8  # of a step, before stopping at the first bound that it meets
 
 
@@ -55,23 +59,11 @@ def measure(quadratic: Quadratic, bounds: Bounds, point: Point) -> tuple[float, 
     return worst_ratio(unexplained, size), quadratic.progress(point)[1]
 
 
-@np.errstate(all="ignore")
-def minimise_within(
-    column: Callable[[int | None], tuple[Quadratic, FaceSolver]], bounds: Bounds, controls: Controls
+def minimise_bounded(
+    quadratic: Quadratic, faces: Faces, bounds: Bounds, controls: Controls
 ) -> Solution:
-    """Solve for each right-hand side. `column(j)` gives its quadratic; j is None if b is 1-D."""
-    if bounds.lower.ndim == 1:
-        return _solve(_Search(*column(None), bounds, controls))
-    w, parts = np.clip(0.0 if controls.w0 is None else controls.w0, *bounds), []
-    for j in range(w.shape[1]):
-        parts.append(_solve(_Search(*column(j), bounds.column(j), controls.narrowed(w, j))))
-        w[:, j] = parts[-1].w
-    return replace(side_by_side(parts, w), active=bounds.active(w))
-
-
-def _solve(search: "_Search") -> Solution:
-    """Follow a search, and keep its history."""
-    quadratic, _, bounds, controls, _ = search
+    """Follow the search for one right-hand side, and keep its history."""
+    search = _Search(quadratic, faces, bounds, controls)
     start = perf_counter()
     best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
     trace, name, why = [measure(quadratic, bounds, best)], "active set", "no solve ran"
@@ -98,14 +90,19 @@ def _solve(search: "_Search") -> Solution:
     reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
     seconds, active, (residual, value) = perf_counter() - start, bounds.active(best.w), lowest
     solution = Solution(best.w, value, residual, not failure, name, reason, seconds, trace, active)
-    return replace(solution, evidence="" if failure else "the optimality conditions")
+    solution.evidence, solution.multipliers = (
+        "" if failure else "the optimality conditions",
+        np.zeros(0),
+    )
+    solution.bound_multipliers = best.r - bounds.unexplained(best.w, best.r)
+    return solution
 
 
 class _Search(NamedTuple):
     """The method. A `state` holds −1 for each unknown at its lower bound, 1 at its upper, or 0."""
 
     quadratic: Quadratic
-    face: FaceSolver
+    faces: Faces
     bounds: Bounds
     controls: Controls
     precise: bool = False
@@ -125,14 +122,43 @@ class _Search(NamedTuple):
         pressed = np.all(state * start.r > 0, where=bounds.lower < bounds.upper)
         if quadratic.semidefinite and state.all() and pressed:  # perhaps nothing moves
             yield _Visit(start, True, None)
+        if quadratic.A.opaque and not quadratic.A.has_entries:
+            yield from self._project(start)
+        # A bound that presses shows that the unbounded minimum is no answer.
+        elif self.faces.wide and (near := self.faces.by_updating(bounds)) is not None:
+            state, point = bounds.active(near), quadratic.point(near)
+            if np.any(state * point.r > _SLACK * quadratic.rounding(near)):
+                yield from self._exchange(state, near, guessed=True)
         # The unbounded minimum may be the answer, and finding it tests A as far as the solver can.
-        face = self.face(np.arange(len(w)), w, self._face_controls(w))
+        face = self.faces.solve(np.arange(len(w)), w, self._face_controls(w))
         unbounded = face.solution.w
         if settled(face.status, self._face_controls(w)) and bounds.hold(unbounded):
             yield _Visit(quadratic.point(unbounded), True, face)
+        if not (settled(face.status, self._face_controls(w)) or quadratic.semidefinite):
+            self._check_definite()
         if self.controls.w0 is None:
             w = guess(quadratic, bounds, unbounded)
         yield from self._exchange(bounds.active(w), w)
+
+    def _check_definite(self) -> None:
+        """An iterative solver has failed, so ask a factor whether that is because A is singular."""
+        if self.quadratic.A.has_entries:
+            with suppress(MemoryError):
+                factor_of(self.quadratic.A)
+
+    def _project(self, start: Point) -> Iterator[_Visit]:
+        """Descend by products alone, and go on to exchanges if that comes close."""
+        quadratic, bounds, point = self.quadratic, self.bounds, start
+        goal = max(self.controls.tol or 0, _PROJECTED)
+        for point in islice(projected(quadratic, bounds, start), _PROJECTED_STEPS):
+            if measure(quadratic, bounds, point)[0] <= goal:
+                break
+            yield _Visit(point, False, None)
+        else:
+            if bounds.unexplained(point.w, point.r).any():
+                return
+        yield _Visit(quadratic.point(point.w), False, None)
+        yield from self._exchange(bounds.active(point.w), point.w)
 
     def _plainly_right(self, visit: _Visit) -> bool:
         """Say whether float64 has settled the face's minimum, and the sign of each multiplier."""
@@ -161,7 +187,7 @@ class _Search(NamedTuple):
         free = np.flatnonzero(state == 0)
         if not len(free):
             return w, None
-        face = self.face(free, w, self._face_controls(w[free]))
+        face = self.faces.solve(free, w, self._face_controls(w[free]))
         # In float64 a face only steers the search, so one that stalled will do.
         steers = not self.precise and face.status in (Status.DOUBTFUL, Status.STALLED)
         if not (steers or face.solution.converged or self.controls.tol is not None):
@@ -188,9 +214,12 @@ class _Search(NamedTuple):
             raise _Stuck("rounding hides which bounds are active. Raise the penalty")
         return pulled
 
-    def _exchange(self, state: Array, w: Array) -> Iterator[_Visit]:
-        """Hold every unknown that is outside, and free every one that is pulled."""
-        fewest, patience = len(w) + 1, PATIENCE
+    def _exchange(self, state: Array, w: Array, guessed: bool = False) -> Iterator[_Visit]:
+        """Hold every unknown that is outside, and free every one that is pulled.
+
+        If the compiled method has `guessed` the state, it is too near for that to help.
+        """
+        fewest, patience = 0 if guessed else len(w) + 1, 1 if guessed else PATIENCE
         while patience:
             w, face = self._minimum(state, w)
             point, inside = self.quadratic.at(w, self.precise), np.clip(w, *self.bounds)
@@ -199,6 +228,11 @@ class _Search(NamedTuple):
             yield _Visit(self.quadratic.point(inside) if outside.any() else point, not wrong, face)
             state = np.where(outside, self.bounds.active(w), state * ~pulled)
             fewest, patience = (wrong, PATIENCE) if wrong < fewest else (fewest, patience - 1)
+        if (
+            not (guessed or self.precise)
+            and (near := self.faces.by_updating(self.bounds)) is not None
+        ):
+            yield from self._exchange(self.bounds.active(near), near, guessed=True)
         yield from self._descend(self.quadratic.at(inside, self.precise))
 
     def _descend(self, point: Point) -> Iterator[_Visit]:

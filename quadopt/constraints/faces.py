@@ -1,27 +1,45 @@
 """A face of the bounds: the quadratic with some unknowns held fixed."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 
+from quadopt.inputs.bounds import Bounds
+from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.quadratic import Quadratic
+from quadopt.solution import Solution
 from quadopt.solvers.driver import Outcome, minimise
 from quadopt.solvers.protocol import Solver, restricted
 from quadopt.types import Array
 
-# Given the free unknowns, the whole of w and controls, minimises over the free ones.
-FaceSolver: TypeAlias = Callable[[Array, Array, Controls], Outcome]
 
+class Faces:
+    """How one quadratic's faces are solved. Ridge has a subclass, which goes through X."""
 
-def solve_face(
-    quadratic: Quadratic, solver: Solver | None, free: Array, w: Array, controls: Controls
-) -> Outcome:
-    """Minimise over w[free], with the rest of w as it is."""
-    if len(free) < len(w):
-        quadratic, solver = Face(quadratic, free, w), restricted(solver, free, len(w))
-    return minimise(quadratic, solver, controls)
+    wide = False  # whether A is so singular that exchanging many guesses at once would be blind
+
+    def __init__(self, quadratic: Quadratic, solver: Solver | None) -> None:
+        self.quadratic, self.solver = quadratic, solver
+
+    def solve(self, free: Array, w: Array, controls: Controls) -> Outcome:
+        """Minimise over w[free], with the rest of w as it is."""
+        if len(free) == len(w):
+            return minimise(self.quadratic, self.solver, controls)
+        solver = restricted(self.solver, free, len(w))
+        return minimise(Face(self.quadratic, free, w), solver, controls)
+
+    def by_updating(self, bounds: Bounds) -> Array | None:
+        """Return the compiled method's guess at the minimiser, where A is dense."""
+        if not self.quadratic.A.dense:
+            return None
+        from quadopt.constraints.updating import by_updating  # loads Numba
+
+        return by_updating(self.quadratic.A.toarray(), self.quadratic.b, bounds)
+
+    def unconstrained(
+        self, bounds: Bounds | None, constraints: Constraints, controls: Controls
+    ) -> Solution | None:
+        """Return the answer without limits, if it meets them and is better than we would find."""
+        return None
 
 
 def filled(w: Array, free: Array, values: Array | float) -> Array:

@@ -57,7 +57,12 @@ def _as_bound(
     bound = as_real(by_name(value, name, names), name).astype(np.float64)
     if bound.shape not in ((), shape[:1], shape):
         raise ValueError(f"{name} must be a number or have shape {shape[:1]}, not {bound.shape}.")
+    check_limit(bound, name, impossible)
+    return np.broadcast_to(bound[:, None] if bound.ndim == 1 < len(shape) else bound, shape)
+
+
+def check_limit(bound: Array, name: str, impossible: float) -> None:
+    """Refuse NaN, and the infinity that nothing could satisfy."""
     if (bad := np.isnan(bound) | (bound == impossible)).any():
         at = tuple(np.argwhere(bad)[0].tolist())
         raise ValueError(f"{place(name, at)} is {bound[at]}. For no bound, use {-impossible}.")
-    return np.broadcast_to(bound[:, None] if bound.ndim == 1 < len(shape) else bound, shape)

@@ -1,21 +1,22 @@
-"""Ridge with bounds. Each face is a ridge fit on fewer columns, so a singular one can go to QR."""
+"""Ridge with limits. Each face is a ridge fit on fewer columns, so a singular one can go to QR."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.active_set import minimise_within
-from quadopt.constraints.faces import FaceSolver, filled
+from quadopt.constraints.faces import Faces, filled
+from quadopt.constraints.region import check_solver, minimise_within
 from quadopt.inputs.bounds import Bounds
+from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
 from quadopt.least_squares.design import Behind, Original
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.prepare import centred, make_design
-from quadopt.least_squares.primal import GramOperator, LeastSquares
+from quadopt.least_squares.primal import LeastSquares
 from quadopt.least_squares.routes import solve_one
+from quadopt.least_squares.sparse_gram import gram_operator
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.least_squares.summary import summarise
 from quadopt.linalg.compensated import Doubled
@@ -24,27 +25,30 @@ from quadopt.solvers.driver import Outcome
 from quadopt.solvers.protocol import Solver, restricted
 from quadopt.types import Array, Index
 
+_UPDATED_FROM = 50  # columns; with fewer, exchanges take less time than loading a kernel
+
 
 def solve_bounded(
     design: StoredDesign,
     penalty: Penalty,
-    bounds: Bounds,
+    bounds: Bounds | None,
+    constraints: Constraints | None,
     solver: Solver | None,
     controls: Controls,
 ) -> Solution:
     """Return the solution. The intercept is free, and follows from it."""
+    check_solver(solver, constraints)
     if design.dense and not design.small and design.n > 2 * design.d:
         # One pass, after which only a compensated residual touches X.
         design = summarise(centred(design)).design(design.centre, design.y.ndim, design)
 
-    def column(j: int | None) -> tuple[LeastSquares, FaceSolver]:
+    def column(j: int | None) -> tuple[LeastSquares, Faces]:
         rows = design if j is None else design.select(j)
         own = penalty.at(float(np.ravel(penalty.lam)[j or 0])) if penalty.per_target else penalty
-        return LeastSquares(GramOperator(rows, own), strict=False), partial(
-            _face, rows, own, solver
-        )
+        faces = _RidgeFaces(rows, own, solver)
+        return faces.quadratic, faces
 
-    return minimise_within(column, bounds, controls)
+    return minimise_within(column, design.cross.shape, bounds, constraints, controls)
 
 
 class _Held(NamedTuple):
@@ -61,24 +65,51 @@ class _Held(NamedTuple):
         return self
 
 
-def _face(
-    design: StoredDesign,
-    penalty: Penalty,
-    solver: Solver | None,
-    free: Array,
-    w: Array,
-    controls: Controls,
-) -> Outcome:
-    if len(free) == design.d:
-        return solve_one(design, penalty, solver, controls)
-    left = design.targets() - design.times(filled(w, free, 0.0))
-    original, behind = design.original(), design.behind or Behind(design.n, w, 0.0, None)
-    behind = behind._replace(original=original and _Held(original, free, w))
-    if isinstance(design, SmallDesign):
-        face: StoredDesign = SmallDesign.of(design.Z[:, free], left)
-        face.behind = behind._replace(baseline=design.baseline()[free])
-    else:
-        y = left if design.weights is None else left / np.sqrt(design.weights)
-        face = make_design(Data(Table(design.X[:, free]), y, design.weights), design.centre)
-        face.behind = behind._replace(baseline=np.zeros(len(free)))
-    return solve_one(face, penalty.restricted(free), restricted(solver, free, design.d), controls)
+class _RidgeFaces(Faces):
+    quadratic: LeastSquares
+
+    def __init__(self, design: StoredDesign, penalty: Penalty, solver: Solver | None) -> None:
+        super().__init__(LeastSquares(gram_operator(design, penalty), strict=False), solver)
+        self.design, self.penalty = design, penalty
+        self.wide = design.dense and design.d > max(design.n, _UPDATED_FROM) and solver is None
+
+    def solve(self, free: Array, w: Array, controls: Controls) -> Outcome:
+        design, penalty, solver = self.design, self.penalty, self.solver
+        if len(free) == design.d:
+            return solve_one(design, penalty, solver, controls)
+        left = design.targets() - design.times(filled(w, free, 0.0))
+        original, behind = design.original(), design.behind or Behind(design.n, w, 0.0, None)
+        behind = behind._replace(original=original and _Held(original, free, w))
+        if isinstance(design, SmallDesign):
+            face: StoredDesign = SmallDesign.of(design.Z[:, free], left)
+            face.behind = behind._replace(baseline=design.baseline()[free])
+        else:
+            y = left if design.weights is None else left / np.sqrt(design.weights)
+            face = make_design(Data(Table(design.X[:, free]), y, design.weights), design.centre)
+            face.behind = behind._replace(baseline=np.zeros(len(free)))
+        return solve_one(
+            face, penalty.restricted(free), restricted(solver, free, design.d), controls
+        )
+
+    def by_updating(self, bounds: Bounds) -> Array | None:
+        design, penalty = self.design, self.penalty
+        if not design.dense or design.d <= 4 * design.n:
+            return super().by_updating(bounds)
+        from quadopt.constraints.updating import by_updating  # loads Numba
+
+        Z = design.Z if isinstance(design, SmallDesign) else design.part()
+        return by_updating(Z, design.cross, bounds, penalty.spread(penalty.diagonal))
+
+    def unconstrained(
+        self, bounds: Bounds | None, constraints: Constraints, controls: Controls
+    ) -> Solution | None:
+        """A plain fit keeps more digits than the product does, and is the shortest if not unique."""
+        C, lower, upper = constraints
+        if (lower == upper).any() or not controls.plain:
+            return None
+        solution = solve_one(self.design, self.penalty, self.solver, controls).solution
+        w = solution.w
+        inside = Bounds(lower, upper).hold(C @ w) and (bounds is None or bounds.hold(w))
+        solution.multipliers, solution.bound_multipliers = np.zeros(len(lower)), np.zeros(len(w))
+        solution.active = bounds and bounds.active(w)
+        return solution if solution.converged and inside else None

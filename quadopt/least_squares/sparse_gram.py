@@ -18,7 +18,7 @@ from quadopt.linalg.operators import factor_of
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.sparse.pattern import COMPILED_FROM
 from quadopt.linalg.vectors import dots
-from quadopt.types import Array
+from quadopt.types import Array, Matrix
 
 _SAMPLE = 64  # columns of the product that show how full it is
 _PER_ENTRY = 300  # the cost of sorting, mirroring and ordering it
@@ -38,8 +38,8 @@ class SparseGramOperator(GramOperator):
     design: SparseDesign
 
     @cached_property
-    def entries(self) -> float:
-        """An estimate of how many the product has."""
+    def stored(self) -> float:
+        """An estimate of how many entries the product has."""
         X, d = self.design.shifted, self.design.d
         sample = np.random.default_rng(0).choice(d, min(d, _SAMPLE), replace=False)
         return d * (X[:, sample].T.tocsr() @ X).nnz / len(sample)
@@ -48,7 +48,7 @@ class SparseGramOperator(GramOperator):
     def uncentred(self) -> SparseOperator | None:
         """The product, unless it is too full or too large."""
         d = self.design.d
-        if self.entries > d * max(_FULLEST * d, _SAMPLE) or not memory.fits(100 * self.entries):
+        if self.stored > d * max(_FULLEST * d, _SAMPLE) or not memory.fits(100 * self.stored):
             return None
         X = self.design.weighted_rows()
         upper = sparse.triu(X.T @ X, 1)  # mirrored, so that it is exactly symmetric
@@ -58,8 +58,13 @@ class SparseGramOperator(GramOperator):
     @cached_property
     def least_cost(self) -> float:
         """That of the product, and of ordering it or else of a dense factor."""
-        ordered = self.design.product_cost(dual=False) + _PER_ENTRY * self.entries
+        ordered = self.design.product_cost(dual=False) + _PER_ENTRY * self.stored
         return min(ordered, super().factor_cost(Effort.LOWER_BOUND))
+
+    def entries(self) -> Matrix:
+        return (
+            super().entries() if self.design.centre or not self.uncentred else self.uncentred.matrix
+        )
 
     def factor_cost(self, effort: Effort) -> float:
         if effort is Effort.LOWER_BOUND:

@@ -44,6 +44,7 @@ class Operator(ABC):
     dense = False  # whether a dense factor is the natural method
     small = False  # whether a solve is so quick that the loop's bookkeeping would show
     has_entries = True  # whether they are within reach, for `precise_residual`
+    opaque = False  # whether only the caller's function knows them
     scale_trust = 1.0  # lower where `scale` is only a guess
 
     def __init__(self, order: int) -> None:
@@ -67,6 +68,11 @@ class Operator(ABC):
     def tosparse(self) -> sparse.csr_array:
         """Return a copy of the entries in CSR form, of shape (d, d)."""
         return sparse.csr_array(np.asarray(self))
+
+    def entries(self) -> Matrix:
+        """Return the matrix, sparse if it can be, which the caller must not change."""
+        require_dense(self, 3)
+        return self.toarray()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         require_dense(self, 2)
@@ -188,7 +194,7 @@ class DenseOperator(HeldOperator, Factorable):
 class MatrixFreeOperator(HeldOperator):
     """A SciPy LinearOperator. If it has a ``diagonal()`` method, Jacobi uses it."""
 
-    scale_trust = 1e-3
+    opaque, scale_trust = True, 1e-3
     matrix: LinearOperator
 
     def __init__(self, operator: LinearOperator) -> None:

@@ -45,7 +45,7 @@ def scaled_peaks(scale: Array, v: Array) -> PerColumn:
         return peaks(scaled(scale, v))
     step = -(-_CACHED // v.shape[1])
     cuts = [slice(start, start + step) for start in range(0, len(v), step)]
-    return np.max([peaks(scaled(scale[rows], v[rows])) for rows in cuts], axis=0)
+    return np.max([np.abs(scaled(scale[rows], v[rows])).max(axis=0) for rows in cuts], axis=0)
 
 
 def as_rows(values: Array, like: Array) -> Array:

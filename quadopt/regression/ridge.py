@@ -16,7 +16,7 @@ from quadopt.regression.sources import InMemory, open_source
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.protocol import Solver
-from quadopt.types import TableLike
+from quadopt.types import ConstraintsLike, TableLike
 
 
 @np.errstate(all="ignore")  # overflow and NaN are found, and reported, from the results
@@ -30,6 +30,7 @@ def ridge(
     standardize: bool = False,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    constraints: ConstraintsLike = None,
     solver: str | Solver = "auto",
     **keywords: Unpack[Keywords],
 ) -> RidgeFit:
@@ -52,6 +53,9 @@ def ridge(
         `coef` stays in the caller's units.
     lower, upper : float or array_like of shape (d,) or (d, k), optional
         Bounds on the coefficients, in the caller's units. The intercept is free.
+    constraints : optional
+        Linear constraints on each target's coefficients, as for `QuadraticProblem`. If C is a
+        frame, its columns are matched to X's by name.
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
     **keywords
         Those of `QuadraticProblem.solve`: tol, max_iter, w0, callback, progress and check.
@@ -68,12 +72,13 @@ def ridge(
     chosen = as_solver(solver)
     first = FirstPass(
         direct=chosen is None or isinstance(chosen, Cholesky),
-        exact=lower is not None or upper is not None,
+        exact=lower is not None or upper is not None or constraints is not None,
         uniform=isinstance(lam, float | int) or np.ndim(lam) != 1,
     )
     source = open_source(X, y, sample_weight, fit_intercept, standardize, first)
     penalty, bounds = source.penalty(lam), source.bounds(lower, upper)
-    return RidgeFit(*source.fit(penalty, bounds, chosen, source.controls(keywords)))
+    rows = None if constraints is None else source.constraints(constraints)
+    return RidgeFit(*source.fit(penalty, bounds, chosen, source.controls(keywords), rows))
 
 
 @np.errstate(all="ignore")
@@ -87,6 +92,7 @@ def ridge_problem(
     standardize: bool = False,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    constraints: ConstraintsLike = None,
 ) -> QuadraticProblem:
     """Return ridge regression as the quadratic with A = XᵀX + λI and b = Xᵀy.
 
@@ -95,7 +101,7 @@ def ridge_problem(
 
     Parameters
     ----------
-    X, y, fit_intercept, sample_weight, standardize, lower, upper
+    X, y, fit_intercept, sample_weight, standardize, lower, upper, constraints
         As for `ridge`.
     lam : float or array_like of shape (d,)
 
@@ -111,5 +117,6 @@ def ridge_problem(
             raise ValueError("lam per target gives each target its own A. Pose one for each.")
         penalty = penalty.at(float(np.min(penalty.lam)))
     A = gram_operator(source.design, penalty)
-    held = Posed(LeastSquares(A, strict=False), source.bounds(lower, upper), source.names)
+    bounds, rows = source.bounds(lower, upper), source.constraints(constraints)
+    held = Posed(LeastSquares(A, strict=False), bounds, source.names, rows)
     return as_problem(held, RowWatch(A))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quadopt.inputs.bounds import Bounds, as_bounds
+from quadopt.inputs.constraints import Constraints, as_constraints
 from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls, as_flag
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_name, by_target
 from quadopt.least_squares.bounded import solve_bounded
@@ -94,6 +95,10 @@ class Source(ABC):
         lower, upper = by_target(lower, targets, "lower"), by_target(upper, targets, "upper")
         return as_bounds(lower, upper, self.design.cross.shape, self.names)
 
+    def constraints(self, constraints: Unchecked) -> Constraints | None:
+        """Check linear constraints, whose columns are matched in the same way."""
+        return as_constraints(constraints, self.design.d, self.names)
+
     def controls(self, keywords: Keywords) -> Controls:
         """Check a solve's keywords, with a warm start matched in the same way."""
         if (w0 := keywords.get("w0")) is not None:
@@ -106,14 +111,18 @@ class Source(ABC):
         bounds: Bounds | None = None,
         solver: Solver | None = None,
         controls: Controls = DEFAULTS,
+        constraints: Constraints | None = None,
     ) -> FitFields:
         """Solve for one penalty."""
+        limited = bounds is not None or constraints is not None
         with self._calm():
-            if bounds is None:
+            if not limited:
                 solution, intercept = solve_ridge(self.design, penalty, solver, controls)
             else:
-                solution = solve_bounded(self.design, penalty, bounds, solver, controls)
-        if bounds is not None or self.design.behind:
+                solution = solve_bounded(
+                    self.design, penalty, bounds, constraints, solver, controls
+                )
+        if limited or self.design.behind:
             intercept = self.intercept(solution.w)
         coef, names = checked(solution, controls).w, self.names and list(self.names)
         return FitFields(coef, intercept, penalty.lam, names, solution, self.setting)

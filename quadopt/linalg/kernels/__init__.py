@@ -13,12 +13,21 @@ U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loop
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
+def _compiled(function: Function, **options: object) -> Function:
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable, not even the user's cache
+        return numba.njit(**options)(function)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL. Sums may be reordered, but NaN stays NaN."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable, not even the user's cache
-        return numba.njit(**_OPTIONS)(function)
+    return _compiled(function, **_OPTIONS)
+
+
+def unreordered(function: Function) -> Function:
+    """As `kernel`, for compensated arithmetic, which any reordering would undo."""
+    return _compiled(function, **_OPTIONS | {"fastmath": False})
 
 
 def inlined(function: Function) -> Function:

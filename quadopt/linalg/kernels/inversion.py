@@ -105,7 +105,7 @@ def invert_fronts(
         potri(room, width, top)
         if below:
             Y = block(square, below * below, below)
-            trsm(room, PLAIN, below, width, block(L, panel, height), Y)
+            trsm(room, PLAIN, below, width, 1.0, block(L, panel, height), Y)
             symm(room, below, width, -1.0, block(square, 0, below), Y, rest)
             gemm(room, (TRANSPOSED, PLAIN), (width, width, below), -1.0, Y, rest, 1.0, top)
 

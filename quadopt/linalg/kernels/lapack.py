@@ -72,12 +72,14 @@ def potri(room: Scratch, order: int, L: Block) -> None:
 
 
 @inlined
-def trsm(room: Scratch, form: int, rows: int, columns: int, L: Block, B: Block) -> None:
-    """Overwrite B with B·L⁻¹, or with B·L⁻ᵀ if `form` is TRANSPOSED."""
+def trsm(
+    room: Scratch, form: int, rows: int, columns: int, alpha: float, L: Block, B: Block
+) -> None:
+    """Overwrite B with αBL⁻¹, or with αBL⁻ᵀ if `form` is TRANSPOSED."""
     sizes = rows, columns, L[1], B[1], 0, 0
-    letter, one, _, m, n, lda, ldb, _, _ = _arguments(room, 1.0, 0.0, sizes)
+    letter, a, _, m, n, lda, ldb, _, _ = _arguments(room, alpha, 0.0, sizes)
     _dtrsm(letter + RIGHT, letter + LOWER, letter + form, letter + PLAIN,
-           m, n, one, L[0], lda, B[0], ldb)  # fmt: skip
+           m, n, a, L[0], lda, B[0], ldb)  # fmt: skip
 
 
 @inlined

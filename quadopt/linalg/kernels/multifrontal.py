@@ -2,13 +2,74 @@
 
 Each supernode has a column-major panel of L, height × width, and leaves its parent a square
 update matrix, of which the lower triangle is used.
+
+With positive `floors`, the factor is LSLᵀ: S is 1 for a front's first `positive` columns and −1
+for the rest, and no pivot fails. One that has the wrong sign is turned, and a small one raised
+to the floor for its sign.
 """
+
+from typing import TypeAlias
 
 import numpy as np
 
-from quadopt.linalg.kernels import U, kernel
-from quadopt.linalg.kernels.lapack import TRANSPOSED, Scratch, block, potrf, syrk, trsm
+from quadopt.linalg.kernels import U, inlined, kernel
+from quadopt.linalg.kernels.lapack import PLAIN, TRANSPOSED, Scratch, block, gemm, potrf, syrk, trsm
 from quadopt.types import Array
+
+Floors: TypeAlias = tuple[float, float]
+
+_BLOCK = 48  # columns that loops factor between BLAS calls
+
+
+@inlined
+def _by_loops(
+    L: Array, panel: int, step: int, height: int, width: int, positive: int, floors: Floors
+) -> int:
+    """Factor a block whose columns are `step` apart. Return as `potrf` does."""
+    for j in range(width):
+        column = panel + j * step
+        for k in range(j):
+            source = panel + k * step
+            factor = L[U(source + j)] if k < positive else -L[U(source + j)]
+            for i in range(U(j), U(height)):
+                L[U(column) + i] -= factor * L[U(source) + i]
+        pivot, floor = L[U(column + j)], floors[0] if j < positive else floors[1]
+        if floor:
+            pivot = max(abs(pivot), floor)
+        elif not pivot > 0:
+            return j + 1
+        L[U(column + j)] = root = np.sqrt(pivot)
+        inverse = (1 if j < positive else -1) / root
+        for i in range(U(j + 1), U(height)):
+            L[U(column) + i] *= inverse
+    return 0
+
+
+@kernel
+def factor_panel(
+    L: Array, panel: int, height: int, width: int, positive: int, floors: Floors, room: Scratch
+) -> int:
+    """Factor a large panel, a block of columns at a time. Return as `potrf` does."""
+    first = 0
+    while first < width:
+        last = min(first + _BLOCK, positive if first < positive else width) if floors[0] else width
+        count, corner = last - first, panel + first * (height + 1)
+        for low, high, sign in (0, min(first, positive), -1.0), (positive, first, 1.0):
+            if low < high:
+                done = block(L, panel + low * height + first, height)
+                gemm(room, (PLAIN, TRANSPOSED), (height - first, count, high - low), sign,
+                     done, done, 1.0, block(L, corner, height))  # fmt: skip
+        if floors[0]:
+            _by_loops(L, corner, height, count, count, positive - first, floors)
+        else:
+            failed = potrf(room, count, block(L, corner, height))
+            if failed:
+                return failed
+        if last < height:
+            trsm(room, TRANSPOSED, height - last, count, 1.0 if first < positive else -1.0,
+                 block(L, corner, height), block(L, corner + count, height))  # fmt: skip
+        first = last
+    return 0
 
 
 @kernel
@@ -23,13 +84,10 @@ def factor_fronts(
     diagonal: Array,
     L: Array,
     updates: Array,
+    floors: Floors,
     room: Scratch,
 ) -> int:
     """Factor the chosen fronts, and return the column of a bad pivot, or -1."""
-
-    def subtract(out: Array, to: int, source: int, factor: float, count: int) -> None:
-        for i in range(U(count)):
-            out[U(to) + i] -= factor * L[U(source) + i]
 
     def add_children(s: int, to_panel: bool) -> None:
         """Add the children's columns that fall in the panel, or else those beyond it."""
@@ -63,31 +121,24 @@ def factor_fronts(
             L[column + j] = diagonal[source]
         add_children(s, True)
 
+        positive = np.int64(front.positive)
         if width * height * height < 3000:  # less work than three BLAS calls
-            for j in range(width):
-                column = panel + j * height
-                for k in range(j):
-                    source = panel + k * height + j
-                    subtract(L, column + j, source, L[source], height - j)
-                if not L[column + j] > 0:
-                    return front.first + j
-                inverse = 1 / np.sqrt(L[column + j])
-                for i in range(U(j), U(height)):
-                    L[U(column) + i] *= inverse
+            failed = _by_loops(L, panel, height, height, width, positive, floors)
             for j in range(below):
                 for i in range(j, below):
                     product = 0.0
                     for k in range(width):
                         source = panel + k * height + width
-                        product += L[U(source + i)] * L[U(source + j)]
+                        term = L[U(source + i)] * L[U(source + j)]
+                        product += term if k < positive else -term
                     updates[U(update + j * below + i)] = -product
         else:
-            top, rest = block(L, panel, height), block(L, panel + width, height)
-            failed = potrf(room, width, top)
-            if failed:
-                return front.first + failed - 1
-            if below:
-                trsm(room, TRANSPOSED, below, width, top, rest)
-                syrk(room, below, width, -1.0, rest, 0.0, block(updates, update, below))
+            failed = factor_panel(L, panel, height, width, positive, floors, room)
+            for low, high, sign in (0, positive, -1.0), (positive, width, 1.0):
+                if below and low < high:
+                    syrk(room, below, high - low, sign, block(L, panel + low * height + width, height),
+                         1.0 if low else 0.0, block(updates, update, below))  # fmt: skip
+        if failed:
+            return front.first + failed - 1
         add_children(s, False)
     return -1

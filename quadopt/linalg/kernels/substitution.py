@@ -28,7 +28,7 @@ def forward(
 
 @kernel
 def backward(chosen: Array, fronts: Array, rows: Array, L: Array, x: Array, local: Array) -> None:
-    """Apply L⁻ᵀ for the chosen fronts, last to first, in place."""
+    """Apply L⁻ᵀS for the chosen fronts, last to first, in place."""
     for k in range(len(chosen) - 1, -1, -1):
         front = fronts[chosen[k]]
         height, width, first, at = U(front.height), U(front.width), U(front.first), U(front.rows)
@@ -37,7 +37,7 @@ def backward(chosen: Array, fronts: Array, rows: Array, L: Array, x: Array, loca
         for back in range(width):
             j = width - back - U(1)
             column = U(front.panel) + j * height
-            value = x[first + j]
+            value = x[first + j] if j < U(front.positive) else -x[first + j]
             for i in range(j + U(1), height):
                 value -= L[column + i] * local[i]
             x[first + j] = local[j] = value / L[column + j]
@@ -63,7 +63,7 @@ def forward_block(
                         x[row, c] -= entry * local[0, c]
             continue
         solved, below = block(x, first * k, k), height - width
-        trsm(room, TRANSPOSED, k, width, block(L, front.panel, height), solved)
+        trsm(room, TRANSPOSED, k, width, 1.0, block(L, front.panel, height), solved)
         if below:
             gemm(room, (PLAIN, TRANSPOSED), (k, below, width), 1.0, solved,
                  block(L, front.panel + width, height), 0.0, block(local, 0, k))  # fmt: skip
@@ -103,7 +103,7 @@ def backward_block(
         if below:
             gemm(room, (PLAIN, PLAIN), (k, width, below), -1.0, block(local, 0, k),
                  block(L, front.panel + width, height), 1.0, solved)  # fmt: skip
-        trsm(room, PLAIN, k, width, block(L, front.panel, height), solved)
+        trsm(room, PLAIN, k, width, 1.0, block(L, front.panel, height), solved)
 
 
 @kernel

@@ -96,11 +96,12 @@ def amalgamate(parent: Array, height: Array, width: Array, owner: Array) -> None
 
 
 @kernel
-def regroup(order: Array, node: Array, cursor: Array, out: Array) -> None:
-    """Sort `order` by supernode, stably."""
+def regroup(order: Array, node: Array, cursor: Array, low: int, high: int, out: Array) -> None:
+    """Sort the unknowns low..high of `order` by supernode, stably."""
     for j in range(len(order)):
-        out[cursor[node[j]]] = order[j]
-        cursor[node[j]] += 1
+        if low <= order[j] < high:
+            out[cursor[node[j]]] = order[j]
+            cursor[node[j]] += 1
 
 
 @kernel

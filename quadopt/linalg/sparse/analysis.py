@@ -17,7 +17,8 @@ FRONT = np.dtype(
         ("child", np.int32),  # its last child, or -1
         ("sibling", np.int32),  # the child of its parent before it, or -1
         ("descendant", np.int32),  # where its subtree begins
-        ("parity", np.int64),  # of its depth
+        ("positive", np.int32),  # how many of its pivots are, which come first
+        ("parity", np.int32),  # of its depth
         ("rows", np.int64),  # where its row indices, its panel and its update matrix begin
         ("panel", np.int64),
         ("update", np.int64),
@@ -45,6 +46,8 @@ def _starts(sizes: Array) -> Array:
 class Analysis:
     """Everything about a factor that depends on the pattern alone.
 
+    The first `positive` unknowns have positive pivots, and any others negative ones.
+
     Attributes
     ----------
     order : ndarray of shape (d,)
@@ -59,13 +62,14 @@ class Analysis:
         The float64 storage of L, and of the update matrices.
     """
 
-    def __init__(self, indptr: Array, indices: Array, ordering: Ordering) -> None:
+    def __init__(self, indptr: Array, indices: Array, ordering: Ordering, positive: int) -> None:
         self.indptr = indptr
-        parent, width, height = self._supernodes(ordering)
+        parent, width, height = self._supernodes(ordering, positive)
         count, rank = len(parent), inverse(self.order)
         self.fronts = fronts = np.zeros(count, FRONT)
         fronts["first"], fronts["width"], fronts["height"] = _starts(width), width, height
         fronts["rows"], fronts["panel"] = _starts(height), _starts(height * width)
+        fronts["positive"] = np.add.reduceat(self.order < positive, fronts["first"], dtype=np.int32)
         self.entries, self.tallest = int((height * width).sum()), int(height.max())
 
         # Assembly and the call itself cost as much as this many operations in BLAS.
@@ -81,7 +85,7 @@ class Analysis:
         symbolic.front_rows(*graph, node, parent, _starts(height), self.rows, scratch)
         symbolic.front_places(*graph, fronts, self.rows, self.slots, self.in_parent, scratch)
 
-    def _supernodes(self, ordering: Ordering) -> tuple[Array, Array, Array]:
+    def _supernodes(self, ordering: Ordering, positive: int) -> tuple[Array, Array, Array]:
         """Set `order`, and return each supernode's parent, width and height."""
         n = len(ordering.order)
         height, width = ordering.counts.copy(), np.ones(n, np.int64)
@@ -92,7 +96,9 @@ class Analysis:
         last = np.flatnonzero(is_last)
         node = np.append((np.cumsum(is_last) - 1).take(owner), len(last)).astype(INDEX)
         self.order = np.empty(n, INDEX)
-        symbolic.regroup(ordering.order, node, _starts(width[last]), self.order)
+        cursor = _starts(width[last])
+        for low, high in ((0, positive), (positive, n))[: 1 + (positive < n)]:
+            symbolic.regroup(ordering.order, node, cursor, low, high, self.order)
         return node.take(ordering.parent[last]), width[last], height[last]
 
     def _share_out(self, roots: Array, work: Array, own: Array) -> None:

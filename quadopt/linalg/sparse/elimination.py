@@ -41,10 +41,10 @@ class Elimination:
         # A run's own edges fill at most as many halves as it has entries; crossing ones follow.
         starts = np.append(0, np.cumsum(np.diff(matrix.indptr).take(order), dtype=np.int64)) & ~1
         halves = np.empty(2 * starts[-1] + 2, kernels.HALF)
-        graph = unsigned(matrix), order, inverse(order)
+        graph, rank = unsigned(matrix), inverse(order)
 
         def link(run: tuple[int, int], used: int, crossing: bool) -> int:
-            return kernels.link(*run, *graph, vertices, halves, used, crossing, inside)
+            return kernels.link(*run, graph, order, rank, vertices, halves, used, crossing, inside)
 
         each(lambda run: link(run, starts[run[0]], False), self.runs)
         used = starts[-1]

@@ -9,7 +9,7 @@ from quadopt.linalg import memory
 from quadopt.linalg.factor import CholeskyFactor, bad_pivot, eigenvalue_noise, root_diagonal
 from quadopt.linalg.kernels.inversion import SMALL_FRONT, invert_fronts, look_up
 from quadopt.linalg.kernels.lapack import scratch
-from quadopt.linalg.kernels.multifrontal import factor_fronts
+from quadopt.linalg.kernels.multifrontal import Floors, factor_fronts
 from quadopt.linalg.operators import USE_CG
 from quadopt.linalg.sparse.analysis import Analysis
 from quadopt.linalg.sparse.ordering import INDEX, inverse
@@ -17,6 +17,7 @@ from quadopt.linalg.sparse.substitution import in_blocks, substitute
 from quadopt.linalg.threads import each, serial_blas
 from quadopt.types import Array
 
+_UNTHREADED_FRONT = 32  # BLAS wakes no threads for these, so it need not be held
 _THREADED_FRONT = 500  # the height from which BLAS threads pay; they spin afterwards
 
 
@@ -34,21 +35,24 @@ def _on_top(a: Analysis, work: Callable[[Array], object], step: int) -> None:
         work(a.top[s : s + 1])
 
 
-def panels(a: Analysis, data: Array, diagonal: Array) -> Array:
-    """Return the panels of L, for a CSR matrix with these values."""
+def panels(a: Analysis, data: Array, diagonal: Array, floors: Floors = (0.0, 0.0)) -> Array:
+    """Return the panels of L, for a CSR matrix with these values. See `multifrontal` for `floors`."""
     memory.require(8 * (a.entries + a.update_entries), "The sparse Cholesky factor", USE_CG)
     L, updates = np.empty(a.entries), np.empty(a.update_entries)
 
     def work(chosen: Array) -> None:
         failed = factor_fronts(
             chosen, a.fronts, a.order, a.indptr, a.slots, a.in_parent, data, diagonal,
-            L, updates, scratch(),
+            L, updates, floors, scratch(),
         )  # fmt: skip
         if failed >= 0:
             raise bad_pivot(int(a.order[failed]))
 
-    _on_shares(a, work)
-    _on_top(a, work, 1)
+    if len(a.shares) == 1 and a.tallest < _UNTHREADED_FRONT:
+        work(np.arange(len(a.fronts)))
+    else:
+        _on_shares(a, work)
+        _on_top(a, work, 1)
     return L
 
 

@@ -65,6 +65,9 @@ class SparseOperator(HeldOperator, Factorable, Costed):
     def toarray(self) -> Array:
         return self.matrix.toarray()
 
+    def entries(self) -> sparse.csr_array:
+        return self.matrix
+
     def tosparse(self) -> sparse.csr_array:
         return self.matrix.copy()
 

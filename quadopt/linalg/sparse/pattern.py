@@ -36,6 +36,8 @@ _LEAST_FILL = 2  # L has about so many times A's entries, or more, if it is no b
 class Pattern:
     """The structure of a symmetric CSR matrix with a full diagonal, analysed on demand.
 
+    `positive` is as for `Analysis`, and `expected` is how many factors will surely be made.
+
     Attributes
     ----------
     spent : float
@@ -44,14 +46,17 @@ class Pattern:
         How many have been factored, which counts towards a better ordering.
     """
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(
+        self, matrix: sparse.csr_array, positive: int | None = None, expected: int = 1
+    ) -> None:
         # Copies, so that no later change to the caller's arrays can mislead a kernel.
         self.indptr, self.indices = (a.astype(np.uint32) for a in (matrix.indptr, matrix.indices))
         n, self.entries = matrix.shape[0], int(matrix.indptr[-1])
         self._ordering_cost = 40.0 * self.entries + 900 * n
-        self.band, self.spent, self.factored = None, 0.0, 0
+        self.band, self.spent, self.factored = None, 0.0, expected - 1
+        self.positive = n if positive is None else positive
         self._analyses: dict[bool, Analysis] = {}  # the latest, by whether METIS was tried
-        if n < COMPILED_FROM or n * bandwidth(matrix) <= self.entries:
+        if positive is None and (n < COMPILED_FROM or n * bandwidth(matrix) <= self.entries):
             self.band = Band(matrix, reorder=n < COMPILED_FROM)
 
     def matches(self, matrix: sparse.csr_array) -> bool:
@@ -99,7 +104,7 @@ class Pattern:
             if dissects:
                 other = by_nested_dissection(self.indptr, self.indices)
                 ordering = min(ordering, other, key=lambda candidate: candidate.flops)
-            analysis = Analysis(self.indptr, self.indices, ordering)
+            analysis = Analysis(self.indptr, self.indices, ordering, self.positive)
             self._analyses = {dissects: analysis}
         return analysis
 

@@ -1,0 +1,99 @@
+"""A constrained problem in scaled units, and the one test of its optimality conditions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quadopt.constraints.saddle import Saddle
+from quadopt.linalg.kernels.multifrontal import Floors
+from quadopt.linalg.kernels.saddle import measure, pull, subtract_product
+from quadopt.linalg.quadratic import Quadratic
+from quadopt.linalg.vectors import norms
+from quadopt.types import Array
+
+PROMISED = 1e-9  # each condition, against its own terms
+EXACT = 1e-11  # the same where the active set is known: rounding, and what dust makes of it
+_LOPSIDED = 1e8  # the largest ratio of y to w that is believed
+_TOUCHING = 1e-9  # of its terms, the distance at which a warm start's row counts as held
+
+
+class Candidate(NamedTuple):
+    """A point x = (w, y) with its bounds' multipliers, and how far it is from optimal."""
+
+    x: Array
+    z: Array
+    error: float  # the worst of the relative errors in feasibility, stationarity and the gap
+    objective: float
+    settled: bool  # whether x is its active set's own optimum, refined as far as it will go
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing more is to be had."""
+        return self.settled and self.error <= EXACT
+
+    @staticmethod
+    def better(best: "Candidate | None", other: "Candidate | None") -> "Candidate | None":
+        """Return the one to keep."""
+        return (
+            other if best is None or (other and (other.exact or other.error < best.error)) else best
+        )
+
+
+class Program(NamedTuple):
+    """`limits`, of shape (2, d + m), has the bounds and then the rows' limits.
+
+    `original` is a quadratic whose residual has digits that A and b have lost, as ridge's does.
+    """
+
+    saddle: Saddle
+    b: Array
+    limits: Array
+    original: Quadratic | None = None
+
+    @classmethod
+    def scaled(cls, saddle: Saddle, b: Array, limits: Array) -> "Program":
+        """Put the caller's vectors into the saddle's units."""
+        return cls(saddle, saddle.gradient_units * b, limits * saddle.level_units)
+
+    def floors(self, x: Array, share: float) -> Floors:
+        """Return the least pivots for w and for y, as a share of their natural sizes near x."""
+        d = len(self.b)
+        w, y = norms(x[:d]), norms(np.append(self.b, x[d:]))
+        ratio = min(max(y / w, 1 / _LOPSIDED), _LOPSIDED) if w and y else 1.0
+        return share * ratio, share / ratio
+
+    def judge(self, x: Array, settled: bool = False) -> Candidate:
+        """Recompute the conditions at a copy of x, by compensated arithmetic."""
+        x, z = x.copy(), np.empty(len(self.b))
+        *errors, objective = measure(
+            self.saddle.rows, self.b, self.limits, x, z, np.empty((3, len(x)))
+        )
+        return Candidate(x, z, max(errors), objective, settled)
+
+    def pull(self, x: Array) -> Array:
+        """Return (b, 0) − Kx in a high and a low part, and the size of its terms."""
+        pull(self.saddle.rows, self.b, x, out := np.empty((3, len(x))))
+        if self.original is not None:
+            d, saddle, again = len(self.b), self.saddle, np.empty(out.shape)
+            r = saddle.gradient_units * self.original.precise_residual(saddle.x_units[:d] * x[:d])
+            pull(saddle.rows, r, x * (saddle.signs < 0), again)
+            out[:2, :d] = again[:2, :d]
+        return out
+
+    def times(self, x: Array) -> Array:
+        """Return Kx."""
+        subtract_product(self.saddle.rows, -x, out := np.zeros(len(x)))
+        return out
+
+    def start(self, w: Array | None) -> tuple[Array, Array]:
+        """Return x for the nearest w within the bounds, and the `side` at which each level is held."""
+        d, (lower, upper), x = len(self.b), self.limits, np.zeros(self.saddle.size)
+        x[:d] = np.minimum(np.maximum(0.0 if w is None else w, lower[:d]), upper[:d])
+        level, near = x, np.zeros(len(x))
+        if w is None:
+            near[d:] = -np.inf
+        else:
+            high, _, terms = self.pull(x)
+            level, near[d:] = np.append(x[:d], -high[d:]), _TOUCHING * terms[d:]
+        low = (level <= lower + near) | (lower == upper)
+        return x, np.where(low, np.int8(-1), level >= upper - near)

@@ -1,0 +1,90 @@
+"""Checks on linear constraints, given as for scipy.optimize.milp."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.inputs.arrays import as_floats, as_real
+from quadopt.inputs.bounds import check_limit
+from quadopt.inputs.sparse import as_csr, check_finite_entries
+from quadopt.inputs.tables import Labels
+from quadopt.types import Array, Matrix, Names, Unchecked
+
+_FORMS = "a LinearConstraint, a tuple (C, lo, hi) meaning lo <= C @ w <= hi, or a list of them"
+
+
+class Constraints(NamedTuple):
+    """lower ≤ Cw ≤ upper, in arrays of our own. C has shape (m, d), and the limits (m,)."""
+
+    C: Matrix
+    lower: Array
+    upper: Array
+
+
+def as_constraints(value: Unchecked, d: int, names: "Labels | Names" = None) -> Constraints | None:
+    """Stack the caller's constraints, in order. None if there are no rows."""
+    if value is None:
+        return None
+    if _is_one(value):
+        parts = [_one(value, d, names, "constraints")]
+    elif isinstance(value, list | tuple) and all(map(_is_one, value)):
+        parts = [_one(part, d, names, f"constraints[{i}]") for i, part in enumerate(value)]
+    else:
+        raise TypeError(f"constraints must be {_FORMS}.")
+    if len(parts) > 1:
+        matrices, lower, upper = zip(*parts)
+        if any(map(sparse.issparse, matrices)):
+            C = as_csr(sparse.vstack(list(map(sparse.csr_array, matrices))), "C")
+        else:
+            C = np.vstack(matrices)
+        return Constraints(C, np.concatenate(lower), np.concatenate(upper))
+    return parts[0] if parts and len(parts[0].lower) else None
+
+
+def _is_one(value: Unchecked) -> bool:
+    if isinstance(value, tuple):
+        return len(value) == 3 and not _is_one(value[0])
+    return hasattr(value, "lb") and hasattr(value, "A")  # scipy.optimize is slow to import
+
+
+def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constraints:
+    given, lower, upper = value if isinstance(value, tuple) else (value.A, value.lb, value.ub)
+    if type(given) is not np.ndarray and sparse.issparse(given):
+        C = as_csr(given.reshape(1, -1) if given.ndim == 1 else given, f"C in {name}").copy()
+        check_finite_entries(C, f"C in {name}")
+    else:
+        C = np.array(as_floats(_by_column(given, names, name), f"C in {name}"), order="C", ndmin=2)
+    if C.ndim != 2 or C.shape[1] != d:
+        raise ValueError(f"C in {name} must have shape (m, {d}) or ({d},), but has {C.shape}.")
+    limits = np.empty((2, C.shape[0]))
+    for row, (limit, none) in enumerate(((lower, -np.inf), (upper, np.inf))):
+        if type(limit) is not float:
+            limit = as_real(none if limit is None else limit, f"A limit in {name}")
+            if limit.shape not in ((), (1,), C.shape[:1]):
+                raise ValueError(
+                    f"Each limit in {name} must be a number or have shape {C.shape[:1]}, "
+                    f"not {limit.shape}."
+                )
+        limits[row] = limit
+    lo, hi = limits
+    # These tests fail for NaN too.
+    if len(lo) and not (lo.max() < np.inf and hi.min() > -np.inf and (lo <= hi).all()):
+        check_limit(lo, f"lo in {name}", np.inf)
+        check_limit(hi, f"hi in {name}", -np.inf)
+        i = np.argmax(lo > hi)
+        raise ValueError(f"The limits of {name} cross at row {i}: {lo[i]:g} is above {hi[i]:g}.")
+    return Constraints(C, lo, hi)
+
+
+def _by_column(C: Unchecked, names: "Labels | Names", name: str) -> Unchecked:
+    """Put a frame's columns, or a Series, into the order of the unknowns' labels."""
+    if names is None or type(C) is np.ndarray or isinstance(C, list | tuple):
+        return C
+    labels = getattr(C, "columns", getattr(C, "index", None))
+    if labels is None or not (shared := set(labels) & set(names)):
+        return C
+    if len(shared) != len(names) or len(labels) != len(names):
+        odd = sorted(map(str, set(labels) ^ set(names)))
+        raise ValueError(f"C in {name} must have a column for each unknown, but differs at {odd}.")
+    return C[list(names)]
