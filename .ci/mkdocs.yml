@@ -24,8 +24,10 @@ nav:
   - solvers.md
   - accuracy.md
   - sparse.md
+  - factor.md
   - selection.md
   - bounds.md
+  - constraints.md
   - kernel.md
   - newton.md
   - sklearn.md

@@ -150,7 +150,7 @@ class QuadraticProblem:
     def with_rhs(self, b: ArrayLike) -> "QuadraticProblem":
         """Return the problem for another b, of shape (d,) or (d, k), sharing A's factor."""
         labels, single = shared_labels(self._posed.labels, b=b), is_single(b)
-        b, bounds = as_vectors(b, "b", len(self.b)).copy(), self._posed.bounds
+        b, bounds = as_vectors(b, "b", len(self._posed.quadratic.b)).copy(), self._posed.bounds
         if bounds is not None and b.shape != self.b.shape:
             shared = [side.reshape(len(b), -1) for side in bounds]
             if any((side != side[:, :1]).any() for side in shared):

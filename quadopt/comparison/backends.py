@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, cg, spsolve
 
 from quadopt.errors import optional
+from quadopt.inputs.arrays import dense
+from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.operators import DenseOperator
 from quadopt.linalg.sparse.operator import SparseOperator
@@ -50,9 +52,36 @@ def _scipy_bounded(A: Matrix, b: Array, lower: Array, upper: Array) -> Array:
     ).x
 
 
+def _scipy_constrained(A: Matrix, b: Array, limits: list[Array], rows: Constraints) -> Array:
+    from scipy import optimize  # slow to import
+
+    C, lower, upper = dense(rows.C), rows.lower, rows.upper
+    kinds = [
+        kind for kind in (lower == upper, lower < upper) if kind.any()
+    ]  # which SLSQP wants apart
+    return optimize.minimize(
+        lambda w: (w @ (0.5 * (Aw := A @ w) - b), Aw - b),
+        np.zeros(len(b)),
+        jac=True,
+        method="SLSQP",
+        bounds=optimize.Bounds(*limits) if limits else None,
+        constraints=[
+            optimize.LinearConstraint(C[kind], lower[kind], upper[kind]) for kind in kinds
+        ],
+        options={"ftol": 1e-16, "maxiter": 1000},
+    ).x
+
+
 def scipy_direct(problem: Posed, controls: Controls) -> tuple[Array, None]:
-    """``scipy.linalg.solve`` or ``spsolve``; with bounds, ``lsq_linear`` or L-BFGS-B."""
+    """``scipy.linalg.solve`` or ``spsolve``; with bounds, ``lsq_linear`` or L-BFGS-B.
+
+    With constraints, it is SLSQP.
+    """
     A, b = _matrix(problem), problem.quadratic.b
+    if rows := problem.constraints:
+        return _by_column(
+            b, lambda j, one: _scipy_constrained(A, one, _limits(problem, j), rows)
+        ), None
     if problem.bounds is not None:
         return _by_column(
             b, lambda j, column: _scipy_bounded(A, column, *_limits(problem, j))
@@ -65,8 +94,8 @@ def scipy_direct(problem: Posed, controls: Controls) -> tuple[Array, None]:
 def scipy_cg(problem: Posed, controls: Controls) -> tuple[Array, int]:
     """``scipy.sparse.linalg.cg``, with no preconditioner."""
     A, b = problem.quadratic.A, problem.quadratic.b
-    if problem.bounds is not None:
-        raise ValueError("SciPy's cg takes no bounds")
+    if problem.limited:
+        raise ValueError("SciPy's cg takes no bounds or constraints")
     matrix = A.matrix if isinstance(A, DenseOperator | SparseOperator) else aslinearoperator(A)
     steps = np.zeros(b[0].size, int)
 
@@ -89,8 +118,14 @@ def cvxpy(problem: Posed, controls: Controls) -> tuple[Array, None]:
 
     def solve(j: int, b: Array) -> Array:
         w = cp.Variable(len(b))
-        held = [(np.flatnonzero(np.isfinite(side)), side) for side in _limits(problem, j)]
-        limits = [sign * w[i] >= sign * side[i] for sign, (i, side) in zip((1, -1), held) if len(i)]
+        sides = [(w, *side) for side in zip((1, -1), _limits(problem, j))]
+        if rows := problem.constraints:
+            sides += [(rows.C @ w, 1, rows.lower), (rows.C @ w, -1, rows.upper)]
+        limits = [
+            sign * level[held] >= sign * side[held]
+            for level, sign, side in sides
+            if len(held := np.flatnonzero(np.isfinite(side)))
+        ]
         model = cp.Problem(cp.Minimize(0.5 * cp.quad_form(w, A) - b @ w), limits)
         model.solve(solver="CLARABEL")
         if w.value is None:

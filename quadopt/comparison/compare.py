@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from quadopt.comparison.backends import BACKENDS
 from quadopt.comparison.report import Report, Row
-from quadopt.errors import NotPositiveDefiniteError
+from quadopt.errors import InfeasibleError, NotPositiveDefiniteError
 from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.controls import Controls, Scrutiny, as_controls
 from quadopt.inputs.regression import shared_labels
@@ -29,6 +29,8 @@ from quadopt.solvers.verdict import ITERATIVE_FLOOR
 from quadopt.types import EPS, Array, Unchecked
 
 _TIMING_BUDGET = 0.2  # seconds a row may spend on further runs
+_SMALL = 500  # the order up to which the slow back ends run by default
+_OPTIMAL = 1e-9  # the error in the optimality conditions that is promised
 _FACTORED_UP_TO = 2000  # the order up to which the reference is Cholesky, whatever A is
 
 
@@ -48,10 +50,12 @@ def compare(
     solvers : list, or dict from label to solver, optional
         Names and objects that `QuadraticProblem.solve` takes, and the back ends "scipy",
         "scipy-cg" and "cvxpy". By default: Cholesky, CG with and without Jacobi, gradient
-        descent, both SciPy back ends and, up to order 500, cvxpy if it is installed.
+        descent, both SciPy back ends and, up to order 500, cvxpy if it is installed. With
+        constraints: "auto" and, up to that order, "scipy" and "cvxpy".
     tol, max_iter, w0 : optional
         As for `QuadraticProblem.solve`. A row counts as converged if its recomputed residual
-        meets `tol` or, without `tol`, if its error is at most max(1e-8, 10κε).
+        meets `tol` or, without `tol`, if its error is at most max(1e-8, 10κε). With
+        constraints, meeting the optimality conditions to 1e-9 counts too.
 
     Returns
     -------
@@ -61,7 +65,7 @@ def compare(
     if not isinstance(problem, QuadraticProblem):
         raise TypeError("problem must be a QuadraticProblem, such as ridge_problem returns.")
     controls = as_controls(problem.b.shape, tol, max_iter, w0, check=False)
-    labelled = _labelled(_defaults(problem) if solvers is None else solvers)
+    labelled = _labelled(_defaults(posed(problem)) if solvers is None else solvers)
     held = posed(problem)
     shared_labels(held.labels, w0=w0)
     judge = _Judge(held, controls.tol)
@@ -70,14 +74,19 @@ def compare(
     return Report(rows, judge.description)
 
 
-def _defaults(problem: QuadraticProblem) -> dict[str, str | Solver]:
+def _defaults(problem: Posed) -> dict[str, str | Solver]:
     solvers: dict[str, str | Solver] = {
         "cholesky": "cholesky",
         "cg": "cg",
         "cg, no Jacobi": ConjugateGradient(None),
     }
-    names = ["gd", "scipy", "scipy-cg"][: 3 if problem.lower is None else 2]
-    if len(problem.b) <= 500 and find_spec("cvxpy"):
+    names, order = (
+        ["gd", "scipy", "scipy-cg"][: 2 if problem.limited else 3],
+        len(problem.quadratic.b),
+    )
+    if problem.constraints is not None:
+        solvers, names = {}, ["auto", "scipy"][: 1 + (order <= _SMALL)]
+    if order <= _SMALL and find_spec("cvxpy"):
         names.append("cvxpy")
     return solvers | {name: name for name in names}
 
@@ -119,25 +128,44 @@ class _Judge:
 
     def __init__(self, problem: Posed, tol: float | None) -> None:
         self.problem = problem = _from_scratch(problem)
-        self.tol, self.allowed, self.indefinite = tol, ITERATIVE_FLOOR, False
+        self.tol, self.allowed = tol, ITERATIVE_FLOOR
+        self.indefinite = self.by_conditions = False
         self.reference: Array | None = None
         A, controls, self.remainder = problem.quadratic.A, Controls(scrutiny=Scrutiny.ALWAYS), None
         solver = CHOLESKY if A.shape[0] <= _FACTORED_UP_TO else None
         try:
-            if problem.bounds is None:
+            if not problem.limited:
                 solution, _, _, self.remainder = minimise(problem.quadratic, solver, controls)
             else:
                 solution = problem.minimise(solver, controls)
-        except (NotPositiveDefiniteError, MemoryError) as error:
+        except (NotPositiveDefiniteError, InfeasibleError, MemoryError) as error:
             self.description, self.indefinite = f"none. {error}", not isinstance(error, MemoryError)
             return
         if not solution.converged:
             self.description = f"none. {solution.solver} did not converge ({solution.reason})"
             return
-        self.reference, self.scale = solution.w, A.scale()
+        self.reference, self.multipliers = solution.w, solution.multipliers
+        # Only the constrained methods leave K behind, and there w may not be unique.
+        self.by_conditions = "saddle" in A.cache or problem.constraints is not None
+        self.scale = np.ones(len(solution.w)) if self.by_conditions else A.scale()
         self.description = f"{solution.solver}, refined to residual {solution.residual:.1e}"
         if factor := A.factors.get(DOUBLE):
             self.allowed = max(self.allowed, 10 * EPS / factor.least_eigenvalue_refined)
+
+    def measure(self, w: Array) -> tuple[float, float]:
+        """Return the residual and the objective. The reference's multipliers suit any minimiser."""
+        (quadratic, bounds, _, rows), (residual, objective) = self.problem, self.problem.measure(w)
+        if not self.by_conditions or self.multipliers is None:
+            return nan if rows else residual, objective
+        from quadopt.constraints.linear import conditions  # loads Numba
+
+        if w.ndim == 1:
+            return conditions(quadratic, bounds, rows, w, self.multipliers), objective
+        each = (
+            conditions(quadratic.column(j), bounds and bounds.column(j), rows, w[:, j], y)
+            for j, y in enumerate(self.multipliers.T)
+        )
+        return max(each), objective
 
     def error(self, w: Array) -> float:
         if self.reference is None:
@@ -147,11 +175,13 @@ class _Judge:
 
     def complaint(self, residual: float, error: float) -> str:
         if self.indefinite:
-            return "A is not positive definite, so this is no minimum"
+            return "the problem has no minimum, or A is not positive definite"
         if self.tol is not None:
             return "" if residual <= self.tol else f"its residual is above tol={self.tol:g}"
         if self.reference is None:
             return "there is no reference to judge it by"
+        if self.by_conditions and residual <= _OPTIMAL:
+            return ""
         return "" if error <= self.allowed else f"its error is above {self.allowed:.0e}"
 
 
@@ -181,11 +211,11 @@ def _row(
         return Row(label, False, f"{type(error).__name__}: {error}")
     if problem.bounds and judge.reference is not None and not isinstance(result, Solution):
         # Interior-point methods stop just short of a bound, which must count as reaching it.
-        scale = as_rows(problem.quadratic.scale, w)
+        scale = as_rows(judge.scale, w)
         near = 1e-8 * np.minimum(np.abs(w).max(axis=0), np.abs(scale * w).max(axis=0) / scale)
         for side in problem.bounds:
             w = np.where(np.abs(w - side) <= near, side, w)
-    residual, objective = last = judge.problem.measure(w)
+    residual, objective = last = judge.measure(w)
     error_in_w = judge.error(w)
     message = complaint = judge.complaint(residual, error_in_w)
     if not isinstance(result, Solution):

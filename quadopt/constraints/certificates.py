@@ -1,4 +1,4 @@
-"""Proofs that a `Program` has no optimum. Each comes from a problem that has one, and is checked."""
+"""Proofs that there is no optimum. Each comes from a problem that has one, and is checked."""
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from quadopt.types import EPS, Array
 
 _MARGIN = 1e-11  # of its terms: a proof must hold by this much, and may leave this much over
 _FLAT = 1e-13  # of its terms, the curvature that is only rounding
-_PULL = 1e-10  # against A, the weight that keeps a direction short
+_PULLS = 1e-6, 1e-9, 1e-12, 1e-12  # against A, weights that keep a direction short
 _NAMED = 10
 
 
@@ -32,19 +32,24 @@ def refuse_if_no_optimum(program: Program) -> None:
         _check_infeasible(program, x[d + m :])
         if peaks(x[d : d + m]) > _MARGIN * peaks(x[:d]):
             return
-    # Twice, the nearest direction to b among those that the limits allow and A leaves flat.
+    # Project b on the directions that the limits allow and A leaves flat, ever more sharply.
     cone, direction = np.where(np.isfinite(program.limits), 0.0, program.limits), program.b
-    for _ in range(2):
-        x, error = _solved(A + _PULL * sparse.eye_array(d), C, _PULL * direction, cone)
+    for pull in _PULLS:
+        x, error = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)
         direction = x[:d]
-    if error <= _MARGIN and peaks(direction) > _MARGIN * peaks(program.b):
-        _check_unbounded(program, A, direction / peaks(direction))
+        if not peaks(direction) > _MARGIN * peaks(program.b):
+            return
+        if error <= _MARGIN:
+            _check_unbounded(program, A, direction / peaks(direction))
 
 
-def _solved(A: sparse.sparray, C: sparse.sparray, b: Array, limits: Array) -> tuple[Array, float]:
+def _solved(
+    A: sparse.sparray, C: sparse.sparray, b: Array, limits: Array, w0: Array | None = None
+) -> tuple[Array, float]:
     """Return the best x that the methods find, and its error."""
     saddle, best = Saddle(as_csr(A, "A"), as_csr(C, "C"), b, limits), None
-    for proposal in proposals(Program.scaled(saddle, b, limits), None, 0.0, lambda: None):
+    start = None if w0 is None else w0 / saddle.x_units[: len(b)]
+    for proposal in proposals(Program.scaled(saddle, b, limits), start, 0.0, lambda: None):
         best = Candidate.better(best, proposal.candidate)
         if best and best.exact:
             break

@@ -5,8 +5,10 @@ import numpy as np
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
+from quadopt.linalg.factor import DOUBLE
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
+from quadopt.solvers.auto import CHOLESKY
 from quadopt.solvers.driver import Outcome, minimise
 from quadopt.solvers.protocol import Solver, restricted
 from quadopt.types import Array
@@ -24,7 +26,7 @@ class Faces:
         """Minimise over w[free], with the rest of w as it is."""
         if len(free) == len(w):
             return minimise(self.quadratic, self.solver, controls)
-        solver = restricted(self.solver, free, len(w))
+        solver = restricted(self.solver or like_the_whole(self.quadratic), free, len(w))
         return minimise(Face(self.quadratic, free, w), solver, controls)
 
     def by_updating(self, bounds: Bounds) -> Array | None:
@@ -40,6 +42,11 @@ class Faces:
     ) -> Solution | None:
         """Return the answer without limits, if it meets them and is better than we would find."""
         return None
+
+
+def like_the_whole(quadratic: Quadratic) -> Solver | None:
+    """If CG has lost its race on the whole, it would lose on a face too."""
+    return CHOLESKY if DOUBLE in quadratic.A.factors else None
 
 
 def filled(w: Array, free: Array, values: Array | float) -> Array:

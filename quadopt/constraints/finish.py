@@ -4,65 +4,137 @@ The refinement starts from a nearby point and moves no further than it must. So 
 unique, it keeps the signs and the slack that an interior-point method has found.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.program import Candidate, Program
-from quadopt.constraints.saddle import HELD, Solve
-from quadopt.linalg.vectors import dots, norms, peaks, worst_ratio
+from quadopt.constraints.program import EXACT, Candidate, Program, floors
+from quadopt.constraints.saddle import Solve
+from quadopt.linalg.compensated import two_sum
+from quadopt.linalg.kernels.multifrontal import Floors
+from quadopt.linalg.kernels.saddle import HELD, review
+from quadopt.linalg.vectors import dots, norms, peaks, probe, worst_ratio
 from quadopt.types import EPS, Array
 
 _FLOOR = 1e-8  # higher than on the way here, as an active set may be singular
-_PATIENCE, _PROGRESS = 2, 0.7  # exchanges that may leave this share of the wrong guesses
+_GENTLE = 1e-14, 1e-11  # floors that raise little but rounding
+_LAST_STEPS = 100
+_LOPSIDED = 1e4
+_PROGRESS = 0.5  # the share of the wrong guesses that an exchange may leave
 _REFINEMENTS = 8
 _SETTLED = 1e-13  # a correction that leaves nothing to gain
 _KRYLOV_STEPS, _KRYLOV_FALL, _KRYLOV_STALL = 12, 1e-5, 0.03
-_SLACK = 64 * EPS  # of the largest of their kind, by which a level or a sign must be wrong to count
+_ROUNDING = 1e-14
+_FIRST_PASS = 1e-4  # of the first correction, the error that may be left after it
 
 
-def finish(program: Program, x: Array, side: Array) -> Iterator[Candidate]:
-    """Yield each active set's optimum, for as long as exchanges lessen the errors."""
-    d, (lower, upper), fewest = len(program.b), program.limits, inf
-    is_row, patience = program.saddle.signs < 0, _PATIENCE
-    while True:
-        held, value = (side == 0) == is_row, np.where(side > 0, upper, lower)
-        x = np.where(held, np.where(is_row, 0.0, value), x)
-        moving, target = ~held, np.where(is_row & ~held, value, 0.0)
-        solve, last, pulled = (
-            program.saddle.factor(HELD * held, program.floors(x, _FLOOR)),
-            inf,
-            program.pull(x),
-        )
-        for count in range(_REFINEMENTS):
-            r = moving * ((target + pulled[0]) + pulled[1])
-            if count:
-                dx = _krylov(lambda v, moving=moving: moving * program.times(v), solve, r) * moving
-            else:
-                dx = solve(r) * moving
-            x = x + dx
-            pulled, change = program.pull(x), worst_ratio(peaks(dx[:d]), peaks(x[:d]))
-            now = _exchanged(program, x, side, pulled)
-            wrong = int(np.count_nonzero(now != side))
-            if count and (change <= _SETTLED or change > last / 2 or wrong):
-                break
-            last = change
-        yield program.judge(x, settled=not wrong)
-        patience -= wrong >= _PROGRESS * fewest
-        if not wrong or patience <= 0:
-            return
-        side, fewest = now, min(fewest, wrong)
+class _Face(NamedTuple):
+    """The optimum with some sides held."""
+
+    x: Array
+    remainder: Array
+    side: Array  # those that x calls for
+    wrong: int  # how many of them differ
+    sharp: bool  # whether the factor resolved every direction of w
 
 
-def _exchanged(program: Program, x: Array, side: Array, pulled: Array) -> Array:
-    """Hold each level that is outside its limits, and let go each one that is pulled inside."""
-    d, (lower, upper), (high, low, terms) = len(program.b), program.limits, pulled
-    level, force = np.append(x[:d], -high[d:] - low[d:]), np.append(high[:d] + low[:d], x[d:])
-    far = _SLACK * np.append(np.abs(x[:d]), terms[d:]) + EPS * peaks(x[:d])
-    strong = _SLACK * np.append(terms[:d], np.abs(x[d:])) + EPS * peaks(terms[:d])
-    outside = (level > upper + far).view(np.int8) - (level < lower - far).view(np.int8)
-    return np.where(side == 0, outside, side * ((side * force >= -strong) | (lower == upper)))
+def finish(program: Program, x: Array, side: Array) -> Candidate | None:
+    """Return the optimum on this active set or a near one; None if exchanges stop helping."""
+    length, force = _sizes(x, len(program.b))
+    least = floors(_FLOOR, length, max(force, float(peaks(program.b))))
+    best, face = _exchanged(program, x, side, least)
+    if not (best and best.exact) and max(least) > _LOPSIDED * _FLOOR:  # w or y may be only dust
+        other, second = _exchanged(program, x, side, (_FLOOR, _FLOOR))
+        best, face = Candidate.better(best, other), second if other else face
+    if best is None or face.sharp:
+        return best
+    # Either w is not unique, or the floor has hidden its weakest directions.
+    other, _ = _exchanged(program, face.x, face.side, _GENTLE)
+    return other if other and other.error <= max(best.error, _ROUNDING) else best
+
+
+def persist(program: Program, x: Array, side: Array) -> Candidate | None:
+    """A last resort, where the objective is too flat for exchanges: change one limit at a time."""
+    (lower, upper), is_w, side = program.limits, program.saddle.signs > 0, side.copy()
+    for _ in range(_LAST_STEPS):
+        face = _on_face(program, x, side, _GENTLE)
+        if not face.wrong:
+            return _cleaned(program, face)
+        if len(crossed := np.flatnonzero((side == 0) & (face.side != 0))):
+            here, there = (np.where(is_w, v, program.times(v))[crossed] for v in (x, face.x))
+            wall = np.where(face.side > 0, upper, lower)[crossed]
+            shares = np.nan_to_num((wall - here) / (there - here)).clip(0, 1)
+            x, change = x + shares.min() * (face.x - x), crossed[shares.argmin()]
+        else:
+            force = np.where(is_w, program.pull(face.x)[0], face.x)
+            x, change = face.x, np.argmax(np.abs(force) * (face.side != side))
+        side[change] = face.side[change]
+    return None
+
+
+def _exchanged(
+    program: Program, x: Array, side: Array, least: Floors
+) -> tuple[Candidate | None, _Face]:
+    before, face = inf, _on_face(program, x, side, least)
+    while face.wrong:
+        if face.wrong > _PROGRESS * before + 1 or face.wrong >= before:
+            return None, face
+        before, face = face.wrong, _on_face(program, face.x, face.side, least)
+    return _cleaned(program, face), face
+
+
+def _cleaned(program: Program, face: _Face) -> Candidate:
+    """Judge x. Where w or y should be zero, its dust has nothing to be small against."""
+    best, is_y = program.judge(face.x, True, face.remainder), program.saddle.signs < 0
+    if best.exact:
+        return best
+    length, force = _sizes(face.x, len(program.b))
+    dust, lost = np.abs(face.x) < EPS * length, length < EPS * force
+    for zero, allowed in (
+        (is_y | dust, EXACT),
+        (~is_y, EXACT if lost else _ROUNDING),
+        (True, _ROUNDING),
+    ):
+        x, remainder = (np.where(zero, 0.0, part) for part in face[:2])
+        if (other := program.judge(x, True, remainder)).error <= allowed:
+            return other
+    return best
+
+
+def _on_face(program: Program, x: Array, side: Array, least: Floors) -> _Face:
+    """Refine x with these sides held."""
+    d, (lower, upper), now = len(program.b), program.limits, np.empty_like(side)
+    held = (side == 0) == (program.saddle.signs < 0)
+    x = np.where(held, np.where(side > 0, upper, np.where(side < 0, lower, 0.0)), x)
+    solve = program.saddle.factor(HELD * held, least)
+    moving, last, doubt, dust = 1.0 - held, inf, np.zeros(2), np.zeros(2)
+
+    def times(v: Array) -> Array:
+        return moving * program.times(v)
+
+    review(d, program.limits, x, side, pulled := program.pull(x), doubt, now)
+    for count in range(_REFINEMENTS):
+        dx = moving * (_krylov(times, solve, pulled[0]) if count else solve(pulled[0]))
+        moved, moves = two_sum(x, dx), _sizes(dx, d)
+        x, dust = moved.high, np.maximum(dust, _SETTLED * moves)
+        doubt = dust if count else _FIRST_PASS * moves
+        if wrong := review(d, program.limits, x, side, pulled := program.pull(x), doubt, now):
+            return _Face(x, moved.low, now, wrong, False)
+        change = worst_ratio(moves[0], peaks(x[:d]))
+        if count and (change <= _SETTLED or change > last / 2):
+            break
+        last = change
+    v = moving * probe(len(x)) * (program.saddle.signs > 0)
+    if program.saddle.curvatures[side[:d] == 0].all():  # or else w is seldom unique
+        return _Face(x, moved.low, now, 0, float(peaks((solve(times(v)) - v)[:d])) < _FIRST_PASS)
+    return _Face(x, moved.low, now, 0, True)
+
+
+def _sizes(x: Array, d: int) -> Array:
+    """Return the largest entries of w and y."""
+    return np.array([peaks(x[:d]), peaks(x[d:]) if len(x) > d else 0.0])
 
 
 def _krylov(times: Callable[[Array], Array], solve: Solve, r: Array) -> Array:
@@ -74,10 +146,11 @@ def _krylov(times: Callable[[Array], Array], solve: Solve, r: Array) -> Array:
         for z_old, q_old in done:
             overlap = dots(q, q_old)
             z, q = z - overlap * z_old, q - overlap * q_old
-        if not (length := norms(q)) > 0:
+        length = float(norms(q))
+        if not length > 0:
             break
         done.append((z / length, q / length))
-        step, before = dots(done[-1][1], r), norms(r)
+        step, before = float(dots(done[-1][1], r)), float(norms(r))
         if abs(step) < _KRYLOV_STALL * before:  # what is left is not in the range
             break
         dx, r = dx + step * done[-1][0], r - step * done[-1][1]

@@ -7,6 +7,7 @@ from math import sqrt
 
 import numpy as np
 
+from quadopt.constraints.faces import like_the_whole
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.controls import Controls, Scrutiny
@@ -34,7 +35,9 @@ def guess(quadratic: Quadratic, bounds: Bounds, w: Array) -> Array:
             A.derived(np.arange(len(w)), springs), quadratic.b + springs * np.clip(w, *bounds)
         )
         try:
-            w = minimise(softened, None, Controls(w0=w, scrutiny=Scrutiny.NEVER)).point.w
+            w = minimise(
+                softened, like_the_whole(quadratic), Controls(w0=w, scrutiny=Scrutiny.NEVER)
+            ).point.w
         except NotPositiveDefiniteError:  # least squares may be singular; the faces cope with that
             break
         before, touching = touching, w != np.clip(w, *bounds)

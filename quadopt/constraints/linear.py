@@ -1,11 +1,8 @@
 """One right-hand side, under linear constraints or with a semidefinite A."""
 
-from contextlib import suppress
-from functools import cache, partial
 from time import perf_counter
 
 import numpy as np
-from scipy import sparse
 
 from quadopt.constraints.certificates import refuse_if_no_optimum
 from quadopt.constraints.convexity import check_convex
@@ -18,12 +15,15 @@ from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.factor import DOUBLE
+from quadopt.linalg.kernels.saddle import loosen
 from quadopt.linalg.quadratic import Quadratic
+from quadopt.linalg.vectors import peaks, worst_ratio
 from quadopt.solution import Solution
 from quadopt.solvers.driver import unattainable
 from quadopt.types import Array, Matrix
 
-_AS_IF_INFINITE = 1e15  # a limit so large is left out, unless the answer turns out to need it
+_AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
+_NO_BOUNDS = np.array([[-np.inf], [np.inf]])
 _REASONS = {
     ACTIVE_SET: "the problem is small or dense, has only equalities, or was warm-started",
     INTERIOR: "the active set was too large, or too far off, to find one limit at a time",
@@ -36,27 +36,49 @@ def minimise_constrained(
     """Return the solution, unconverged if it failed. It raises if there is provably none."""
     start, d = perf_counter(), len(quadratic.b)
     C, limits = _stacked(d, bounds, constraints)
-    solution, far = None, np.abs(limits) >= _AS_IF_INFINITE
-    if (limits[far] ** -1.0).any():  # some are finite
-        far[0] &= limits[0] < 0
-        far[1] &= limits[1] > 0
-        with suppress(NotPositiveDefiniteError):
-            solution = _solved(quadratic, C, np.where(far, limits * np.inf, limits), controls)
-            levels = np.append(solution.w, C @ solution.w)
-            solution = None if (far & (np.abs(levels) > np.abs(limits))).any() else solution
-    solution = solution or _solved(quadratic, C, limits, controls)
+    solution = _without_far(quadratic, C, limits, controls, None)
+    solution = solution or _solved(quadratic, C, limits, controls, reuse=True)
+    if not solution.converged and controls.max_iter is None:
+        # K's units may have been made for other vectors, or have been misled by far limits.
+        units = _saddle(quadratic, C, limits, reuse=False).level_units
+        again = _without_far(quadratic, C, limits, controls, units)
+        solution = again or _solved(quadratic, C, limits, controls, reuse=False)
     solution.active = bounds and bounds.active(solution.w)
     solution.seconds = perf_counter() - start
     return solution
 
 
+def _without_far(
+    quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls, units: Array | None
+) -> Solution | None:
+    """Leave out the limits that seem to stand for infinity. None unless that gives the answer.
+
+    They are judged as the caller gave them, or else in `units` against the least of the limits.
+    """
+    least, loose = _AS_IF_INFINITE, limits.copy()
+    if units is not None:
+        sizes = np.abs(limits * units)
+        least = 2 * sizes[sizes > 0].min(initial=np.inf)
+    if not loosen(limits, np.ones(len(limits[0])) if units is None else units, least, loose):
+        return None
+    try:
+        solution = _solved(quadratic, C, loose, controls, reuse=units is None)
+    except NotPositiveDefiniteError:
+        return None
+    levels = np.append(solution.w, C @ solution.w)
+    outside = np.array([levels < limits[0], levels > limits[1]])[loose != limits].any()
+    return solution if solution.converged and not outside else None
+
+
 def conditions(
     quadratic: Quadratic, bounds: Bounds | None, constraints: Constraints | None, w: Array, y: Array
 ) -> float:
-    """Return the error in the optimality conditions at someone else's w, given the multipliers."""
+    """Return the error in the optimality conditions at any w, given the multipliers."""
     C, limits = _stacked(len(w), bounds, constraints)
-    saddle, _ = _saddle(quadratic, C, limits, reuse=True)
-    return Program.scaled(saddle, quadratic.b, limits).judge(np.append(w, y) / saddle.x_units).error
+    saddle = _saddle(quadratic, C, limits, reuse=True)
+    x = np.append(w, y) / saddle.x_units
+    judged = Program.scaled(saddle, quadratic.b, limits).judge(x)
+    return max(judged.error, worst_ratio(peaks(judged.x - x), peaks(x[: len(w)])))  # it clips w
 
 
 def _stacked(
@@ -64,46 +86,48 @@ def _stacked(
 ) -> tuple[Matrix, Array]:
     C, lower, upper = constraints or (np.empty((0, d)), 0.0, 0.0)
     limits = np.empty((2, d + C.shape[0]))
-    limits[0, :d], limits[1, :d] = bounds or (-np.inf, np.inf)
+    limits[:, :d] = _NO_BOUNDS if bounds is None else bounds
     limits[0, d:], limits[1, d:] = lower, upper
     return C, limits
 
 
-def _saddle(quadratic: Quadratic, C: Matrix, limits: Array, reuse: bool) -> tuple[Saddle, bool]:
-    """Return K, and whether it is the last solve's. Its units were then chosen for other vectors."""
+def _saddle(quadratic: Quadratic, C: Matrix, limits: Array, reuse: bool) -> Saddle:
+    """Return K, which may be the last solve's if C is the same."""
     A = quadratic.A
     known = A.cache.get("saddle")
     if reuse and isinstance(known, Saddle) and _equal(known.given, C):
-        return known, True
+        return known
     entries = A.entries()
     if not (known or quadratic.semidefinite or DOUBLE in A.factors):
         check_convex(entries)
     A.cache["saddle"] = saddle = Saddle(entries, C, quadratic.b, limits)
-    return saddle, False
+    return saddle
 
 
 def _equal(C: Matrix, other: Matrix) -> bool:
     if C.shape != other.shape or type(C) is not type(other):
         return False
-    return not (other != C).nnz if sparse.issparse(C) else C.tobytes() == other.tobytes()
+    return not (other != C).nnz if type(C) is not np.ndarray else C.tobytes() == other.tobytes()
 
 
-def _solved(quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls) -> Solution:
-    saddle, reused = _saddle(quadratic, C, limits, reuse=True)
-    solution = _follow(quadratic, saddle, limits, controls)
-    if reused and not solution.converged and controls.max_iter is None:
-        return _follow(quadratic, _saddle(quadratic, C, limits, reuse=False)[0], limits, controls)
-    return solution
-
-
-def _follow(quadratic: Quadratic, saddle: Saddle, limits: Array, controls: Controls) -> Solution:
+def _solved(
+    quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls, reuse: bool
+) -> Solution:
     """Take the methods' steps until one is optimal, and put the best into the caller's units."""
+    saddle = _saddle(quadratic, C, limits, reuse)
     d, tol, program = saddle.d, controls.tol, Program.scaled(saddle, quadratic.b, limits)
     if quadratic.refines:
         program = program._replace(original=quadratic)
     w0 = None if controls.w0 is None else controls.w0 / saddle.x_units[:d]
     best, method, trace, failure = None, ACTIVE_SET, [(1.0, 0.0)], ""
-    suspect, step = cache(partial(refuse_if_no_optimum, program)), None
+    step, suspected = None, False
+
+    def suspect() -> None:
+        nonlocal suspected
+        if not suspected:
+            suspected = True
+            refuse_if_no_optimum(program)
+
     with progress_bar(controls.progress, "step") as bar:
         for step in proposals(program, w0, tol or 0.0, suspect) if controls.max_iter != 0 else ():
             trace.append((step.error, step.objective / saddle.weight))

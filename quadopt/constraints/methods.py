@@ -1,14 +1,14 @@
 """Which methods propose an optimum for a `Program`, and in what order."""
 
 from collections.abc import Callable, Iterator
-from math import inf, isfinite
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.finish import finish
+from quadopt.constraints.finish import finish, persist
 from quadopt.constraints.interior import Interior, Style
-from quadopt.constraints.program import Candidate, Program
+from quadopt.constraints.program import PROMISED, Candidate, Program
 from quadopt.linalg.kernels.pivoting import pivot
 from quadopt.types import Array
 
@@ -16,9 +16,11 @@ ACTIVE_SET, INTERIOR = "active set", "interior point"
 MOST_UPDATED = 400  # free unknowns or held rows; with more, a new factor at each step is quicker
 NO_ROOT = np.empty((0, 0))
 
-_STYLES = Style(1e-10, False), Style(1e-9, True), Style(1e-12, True)
+_STYLES = Style(1e-9, False), Style(1e-13, True), Style(1e-7, False), Style(1e-10, True)
 _FINISH_FROM, _FINISH_AGAIN = 1e-7, 30  # the distance, and its fall before the next try
-_SUSPECT, _STALLED, _MOST_STEPS = 8, 30, 250  # steps without halving the distance, and in all
+# Steps without halving the distance: to try the finish anyway, to look for a proof, and to give up.
+_IDLE, _SUSPECT, _STALLED = 12, 24, 48
+_MOST_STEPS = 300
 _CLOSEST = 1e-15
 
 
@@ -54,35 +56,47 @@ def proposals(
                 yield _proposed(ACTIVE_SET, program.judge(x, settled=True))
     lower, upper = program.limits
     walled = (np.isfinite(program.limits) & (lower < upper)).any()
-    if near or not walled:
-        yield from (_proposed(ACTIVE_SET, found) for found in finish(program, x, side))
+    if (near or not walled) and (optimum := finish(program, x, side)):
+        yield _proposed(ACTIVE_SET, optimum)
     if not walled:
         suspect()
         return
-    for style in _STYLES:
-        yield from _from_inside(program, style, tol, suspect)
-        suspect()
+    least = inf
+    for tried, style in enumerate(_STYLES):
+        for proposal in _from_inside(program, style, tol, suspect):
+            least = min(least, proposal.error) if proposal.candidate else least
+            yield proposal
+        if tried:  # the first may only have had the wrong floor
+            suspect()
+            if least <= PROMISED:
+                return
 
 
 def _from_inside(
     program: Program, style: Style, tol: float, suspect: Callable[[], None]
 ) -> Iterator[Proposal]:
     path, least, idle, due = Interior(program, style), inf, 0, _FINISH_FROM
+    closest = None
     for _ in range(_MOST_STEPS):
         path.step()
-        if not (isfinite(distance := path.distance) and path.gap > 0):
-            return
+        if path.spoilt or not path.gap > 0:
+            break
+        distance = path.distance
         least, idle = (distance, 0) if distance < least / 2 else (least, idle + 1)
-        if distance <= max(_FINISH_FROM, tol):
+        if distance <= tol:
             yield _proposed(INTERIOR, program.judge(path.x))
         else:
             yield Proposal(INTERIOR, path.x, distance, path.objective)
-        if distance <= due or idle in (_SUSPECT, _STALLED):
-            yield from (
-                _proposed(INTERIOR, found) for found in finish(program, path.x, path.side())
-            )
+        if distance <= due or (idle and not idle % _IDLE):
+            if optimum := finish(program, path.x, path.side()):
+                yield _proposed(INTERIOR, optimum)
+            if distance <= _FINISH_FROM:  # in case no active set is ever found
+                closest = path.x.copy(), path.side()
+                yield _proposed(INTERIOR, program.judge(path.x))
             due = min(due, distance / _FINISH_AGAIN)
         if idle == _SUSPECT:
             suspect()
         if idle == _STALLED or distance < _CLOSEST:
-            return
+            break
+    if closest and (optimum := persist(program, *closest)):
+        yield _proposed(INTERIOR, optimum)

@@ -6,14 +6,14 @@ import numpy as np
 
 from quadopt.constraints.saddle import Saddle
 from quadopt.linalg.kernels.multifrontal import Floors
-from quadopt.linalg.kernels.saddle import measure, pull, subtract_product
+from quadopt.linalg.kernels.saddle import begin, measure, pull, subtract_product
 from quadopt.linalg.quadratic import Quadratic
-from quadopt.linalg.vectors import norms
 from quadopt.types import Array
 
 PROMISED = 1e-9  # each condition, against its own terms
 EXACT = 1e-11  # the same where the active set is known: rounding, and what dust makes of it
 _LOPSIDED = 1e8  # the largest ratio of y to w that is believed
+_NONE = np.empty(0)
 _TOUCHING = 1e-9  # of its terms, the distance at which a warm start's row counts as held
 
 
@@ -55,19 +55,10 @@ class Program(NamedTuple):
         """Put the caller's vectors into the saddle's units."""
         return cls(saddle, saddle.gradient_units * b, limits * saddle.level_units)
 
-    def floors(self, x: Array, share: float) -> Floors:
-        """Return the least pivots for w and for y, as a share of their natural sizes near x."""
-        d = len(self.b)
-        w, y = norms(x[:d]), norms(np.append(self.b, x[d:]))
-        ratio = min(max(y / w, 1 / _LOPSIDED), _LOPSIDED) if w and y else 1.0
-        return share * ratio, share / ratio
-
-    def judge(self, x: Array, settled: bool = False) -> Candidate:
+    def judge(self, x: Array, settled: bool = False, remainder: Array = _NONE) -> Candidate:
         """Recompute the conditions at a copy of x, by compensated arithmetic."""
         x, z = x.copy(), np.empty(len(self.b))
-        *errors, objective = measure(
-            self.saddle.rows, self.b, self.limits, x, z, np.empty((3, len(x)))
-        )
+        *errors, objective = measure(self.saddle.rows, self.b, self.limits, x, remainder, z)
         return Candidate(x, z, max(errors), objective, settled)
 
     def pull(self, x: Array) -> Array:
@@ -86,14 +77,19 @@ class Program(NamedTuple):
         return out
 
     def start(self, w: Array | None) -> tuple[Array, Array]:
-        """Return x for the nearest w within the bounds, and the `side` at which each level is held."""
-        d, (lower, upper), x = len(self.b), self.limits, np.zeros(self.saddle.size)
-        x[:d] = np.minimum(np.maximum(0.0 if w is None else w, lower[:d]), upper[:d])
-        level, near = x, np.zeros(len(x))
-        if w is None:
-            near[d:] = -np.inf
-        else:
-            high, _, terms = self.pull(x)
-            level, near[d:] = np.append(x[:d], -high[d:]), _TOUCHING * terms[d:]
-        low = (level <= lower + near) | (lower == upper)
-        return x, np.where(low, np.int8(-1), level >= upper - near)
+        """Return x for the nearest w within the bounds, and the `side` that each level is at."""
+        d, x, side = len(self.b), np.zeros(self.saddle.size), np.empty(self.saddle.size, np.int8)
+        if w is not None:
+            x[:d] = w
+        begin(d, self.limits, x, side)
+        if w is not None:
+            (lower, upper), (high, _, terms) = self.limits[:, d:], self.pull(x)[:, d:]
+            low = (-high <= lower + _TOUCHING * terms) | (lower == upper)
+            side[d:] = np.where(low, -1, -high >= upper - _TOUCHING * terms)
+        return x, side
+
+
+def floors(share: float, length: float, force: float) -> Floors:
+    """Return the least pivots for w and y, given the sizes of w and of y."""
+    ratio = min(max(force / length, 1 / _LOPSIDED), _LOPSIDED) if length and force else 1.0
+    return share * ratio, share / ratio

@@ -26,8 +26,8 @@ def projected(quadratic: Quadratic, bounds: Bounds, point: Point) -> Iterator[Po
         p = bounds.unexplained(w, p)
         if not (slope := dots(p, r)) > 0:
             p, slope = z, dots(z, r)
-        q, last, rz = A @ p, free, dots(z, free)
-        curvature, length = dots(p, q), dots(p, p / inverse)
+        q, last, rz = A @ p, free, float(dots(z, free))
+        curvature, length = float(dots(p, q)), float(dots(p, p / inverse))
         steepest = max(steepest, curvature / length)
         if not curvature > EPS * steepest * length:
             raise not_positive_definite("the solver met a direction p with p @ A @ p <= 0")

@@ -23,7 +23,7 @@ def check_solver(solver: Solver | None, constraints: Constraints | None) -> None
     """Refuse a solver that could not be used."""
     if constraints is not None and not (solver is None or isinstance(solver, Cholesky)):
         raise ValueError(
-            f'Linear constraints need a factor, which {solver.name} does not make. Use solver="auto".'
+            f'Constraints need a factor, which {solver.name} does not make. Use solver="auto".'
         )
 
 

@@ -10,11 +10,12 @@ from scipy.linalg import blas
 
 from quadopt.constraints.scaling import equilibrate
 from quadopt.inputs.arrays import dense
-from quadopt.inputs.sparse import as_csr
+from quadopt.inputs.sparse import triplets
 from quadopt.linalg import memory
 from quadopt.linalg.kernels.lapack import scratch
 from quadopt.linalg.kernels.multifrontal import Floors, factor_panel
-from quadopt.linalg.kernels.saddle import Rows
+from quadopt.linalg.kernels.saddle import HELD, Rows
+from quadopt.linalg.sparse.analysis import Analysis
 from quadopt.linalg.sparse.factorisation import panels
 from quadopt.linalg.sparse.pattern import Pattern
 from quadopt.linalg.sparse.substitution import substitute
@@ -22,8 +23,7 @@ from quadopt.types import Array, Matrix
 
 Solve: TypeAlias = Callable[[Array], Array]
 
-HELD = 1e100  # on the diagonal, it keeps an entry of x as it is
-_SMALL = 10_000  # entries of K below which its zeros cost less than an analysis
+_SMALL = 30_000  # entries of K below which its zeros cost less than an analysis
 _FULL = 0.25  # the share of its entries from which BLAS beats a sparse factor
 _FACTORS = 15  # that an interior-point method makes, as a rule
 
@@ -35,6 +35,8 @@ class Saddle:
     ----------
     given : ndarray or sparse array of shape (m, d)
         The caller's C.
+    curvatures : ndarray of shape (d,)
+        The diagonal of the caller's A.
     weight : float
         What multiplies the objective.
     x_units : ndarray of shape (d + m,)
@@ -52,8 +54,9 @@ class Saddle:
             np.count_nonzero(M) if M is C and not sparse.issparse(M) else M.size for M in (A, C)
         ]
         self.dense = (area := d * (d + 2 * m)) <= max(_SMALL, (stored[0] + 2 * stored[1]) / _FULL)
-        C = as_csr(sparse.csr_array(C), "C") if not self.dense or sparse.issparse(C) else C
-        units, self.weight = equilibrate(A.diagonal(), C, b, limits)
+        C = dense(C) if self.dense else C if sparse.issparse(C) else sparse.csr_array(C)
+        self.curvatures = A.diagonal().copy()
+        units, self.weight = equilibrate(self.curvatures, C, b, limits)
         columns, rows = units[:d], units[d:, None]
         self.gradient_units = self.weight * columns
         self.x_units = np.append(columns, rows / self.weight)
@@ -65,19 +68,18 @@ class Saddle:
                 values[: d * (d + m)].reshape(d, -1),
                 values[d * (d + m) :].reshape(m, d),
             )
-            np.multiply(dense(C) * rows, columns, out=self.C)
+            np.multiply(C * rows, columns, out=self.C)
             np.multiply(dense(A), self.weight * columns, out=self.top[:, :d])
             self.top[:, :d] *= columns[:, None]
             self.top[:, d:] = self.C.T
             starts = np.append((d + m) * np.arange(d), d * (d + m) + d * np.arange(m + 1))
             self.rows: Rows = starts[:-1], starts[1:], np.empty(0, np.uint32), values
             return
-        A, C, every = sparse.coo_array(A), C.tocoo(), np.arange(d + m, dtype=np.int32)
-        i = np.concatenate([A.row, C.row + d, C.col, every])  # a factor needs the whole diagonal
-        j = np.concatenate([A.col, C.col, C.row + d, every])
-        values = np.concatenate([self.weight * A.data, C.data, C.data, np.zeros(d + m)])
-        values *= units[i] * units[j]
-        self.K = as_csr(sparse.coo_array((values, (i, j)), shape=(d + m, d + m)), "K")
+        (Ai, Aj, Av), (Ci, Cj, Cv), every = triplets(A), triplets(C), np.arange(d + m, dtype="i4")
+        i = np.concatenate([Ai, Cj, Ci + d, every])  # a factor needs the whole diagonal
+        j = np.concatenate([Aj, Ci + d, Cj, every])
+        values = np.concatenate([self.weight * Av, Cv, Cv, np.zeros(d + m)]) * units[i] * units[j]
+        self.K = sparse.coo_array((values, (i, j)), shape=(d + m, d + m)).tocsr()
         starts = self.K.indptr.astype(np.int64)
         self.rows = starts[:-1], starts[1:], self.K.indices.view(np.uint32), self.K.data
 
@@ -93,8 +95,8 @@ class Saddle:
         return np.where(np.arange(self.size) < self.d, 1.0, -1.0)
 
     @cached_property
-    def _analysed(self) -> tuple[Pattern, Array]:
-        return Pattern(self.K, positive=self.d, expected=_FACTORS), self.K.diagonal()
+    def _analysed(self) -> tuple[Analysis, Array]:
+        return Pattern(self.K, positive=self.d, expected=_FACTORS).analysis(), self.K.diagonal()
 
     def factor(self, extra: Array, floors: Floors) -> Solve:
         """Factor K + diag(signs·extra), with extra ≥ 0, raising any pivot below the floor.
@@ -104,8 +106,7 @@ class Saddle:
         """
         if self.dense:
             return self._dense_factor(extra, floors)
-        pattern, diagonal = self._analysed
-        analysis = pattern.analysis()
+        analysis, diagonal = self._analysed
         L = panels(analysis, self.K.data, diagonal + self.signs * extra, floors)
         return partial(substitute, analysis, L)
 

@@ -1,6 +1,7 @@
 """Units in which every entry of the optimality conditions is at most about 1."""
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.linalg.kernels.scaling import balance, level
 from quadopt.types import Array, Matrix
@@ -19,12 +20,27 @@ def equilibrate(diagonal: Array, C: Matrix, b: Array, limits: Array) -> tuple[Ar
         indptr, indices, values = C.indptr.astype(np.int64), C.indices, C.data
     units, logs, curvature = np.zeros(d + m), _logs(values), _logs(diagonal)
     balance(indptr, indices, logs, curvature, units)
-    # Weigh the objective so that w and y should be of one size.
     level(indptr, indices, logs, curvature, units, 1)
-    size = np.log2(typical_size(limits * np.exp2(np.append(-units[:d], units[d:]))) or np.nan)
-    slope, bend = _middle(_logs(b) + units[:d]), _middle(curvature + 2 * units[:d])
+    # An unknown that neither A nor C touches has no unit yet, and says nothing of the others'.
+    touched = (
+        np.bincount(indices[values != 0], minlength=d) if sparse.issparse(C) else C.any(axis=0)
+    )
+    alone, slopes = (diagonal == 0) & (touched == 0), _logs(b)
+    scaled = limits * np.exp2(np.append(-units[:d], units[d:]))
+    scaled[:, :d][:, alone] = 0
+
+    # Weigh the objective so that w and y should be of one size.
+    size = np.log2(typical_size(scaled) or np.nan)
+    slope, bend = _middle((slopes + units[:d])[~alone]), _middle(curvature + 2 * units[:d])
     steepest = np.fmax(bend, slope - size)
     weight = -np.nan_to_num(slope if np.isnan(steepest) else steepest)
+    if alone.any():
+        size = np.nan_to_num(slope + weight if np.isnan(size) else size)
+        by_limit = _logs(np.where(b > 0, limits[1, :d], limits[0, :d])) - size
+        by_slope = size - slopes - weight
+        units[:d][alone] = np.nan_to_num(
+            (np.fmax(by_limit, by_slope) + np.fmin(by_limit, by_slope)) / 2
+        )[alone]
     level(indptr, indices, logs, curvature + weight, units, _LEVELLING)
     return np.exp2(units.round()), 2.0 ** round(weight)
 

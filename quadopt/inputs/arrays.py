@@ -74,7 +74,7 @@ def as_real(value: Unchecked, name: str) -> Array:
 
 def is_single(value: Unchecked) -> bool:
     """Say whether the caller's values were rounded to float32, or worse."""
-    return getattr(value, "dtype", None) in (np.float32, np.float16)
+    return getattr(getattr(value, "dtype", None), "char", "") in ("f", "e")
 
 
 def dense(block: Matrix) -> Array:

@@ -43,9 +43,10 @@ def as_constraints(value: Unchecked, d: int, names: "Labels | Names" = None) -> 
 
 
 def _is_one(value: Unchecked) -> bool:
+    """A LinearConstraint is known by its attributes, as scipy.optimize is slow to import."""
     if isinstance(value, tuple):
         return len(value) == 3 and not _is_one(value[0])
-    return hasattr(value, "lb") and hasattr(value, "A")  # scipy.optimize is slow to import
+    return type(value) is not np.ndarray and hasattr(value, "lb") and hasattr(value, "A")
 
 
 def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constraints:
@@ -57,19 +58,20 @@ def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constr
         C = np.array(as_floats(_by_column(given, names, name), f"C in {name}"), order="C", ndmin=2)
     if C.ndim != 2 or C.shape[1] != d:
         raise ValueError(f"C in {name} must have shape (m, {d}) or ({d},), but has {C.shape}.")
-    limits = np.empty((2, C.shape[0]))
-    for row, (limit, none) in enumerate(((lower, -np.inf), (upper, np.inf))):
-        if type(limit) is not float:
-            limit = as_real(none if limit is None else limit, f"A limit in {name}")
-            if limit.shape not in ((), (1,), C.shape[:1]):
+    lo, hi = np.empty(C.shape[0]), np.empty(C.shape[0])
+    for side, given, none in (lo, lower, -np.inf), (hi, upper, np.inf):
+        if type(given) is not float:
+            given = as_real(none if given is None else given, "A limit in " + name)
+            if given.shape != side.shape and given.shape not in ((), (1,)):
                 raise ValueError(
-                    f"Each limit in {name} must be a number or have shape {C.shape[:1]}, "
-                    f"not {limit.shape}."
+                    f"Each limit in {name} must be a number or have shape {side.shape}, "
+                    f"not {given.shape}."
                 )
-        limits[row] = limit
-    lo, hi = limits
-    # These tests fail for NaN too.
-    if len(lo) and not (lo.max() < np.inf and hi.min() > -np.inf and (lo <= hi).all()):
+        side[:] = given
+    # argmax finds a NaN first, and takes a fraction of the time of max.
+    if len(lo) and (
+        np.count_nonzero(lo > hi) or not (lo[lo.argmax()] < np.inf and hi[hi.argmin()] > -np.inf)
+    ):
         check_limit(lo, f"lo in {name}", np.inf)
         check_limit(hi, f"hi in {name}", -np.inf)
         i = np.argmax(lo > hi)

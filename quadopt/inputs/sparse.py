@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_real, not_finite, place
-from quadopt.types import Array, Unchecked
+from quadopt.types import Array, Matrix, Unchecked
 
 
 def as_csr(matrix: Unchecked, name: str, transpose: bool = False) -> sparse.csr_array:
@@ -86,3 +86,13 @@ def with_values(matrix: sparse.csr_array, values: Array) -> sparse.csr_array:
     twin = copy(matrix)
     twin.data = values
     return twin
+
+
+def triplets(matrix: Matrix) -> tuple[Array, Array, Array]:
+    """Return the rows, columns and values of a dense or CSR matrix's entries."""
+    csr = sparse.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix
+    return (
+        np.repeat(np.arange(csr.shape[0], dtype="i4"), np.diff(csr.indptr)),
+        csr.indices,
+        csr.data,
+    )

@@ -65,6 +65,15 @@ class _Held(NamedTuple):
         return self
 
 
+def _held(whole: Original, free: Array, w: Array) -> _Held:
+    """Where most coefficients are held at zero, leave their columns out of every pass."""
+    used = np.flatnonzero(filled(w, free, 1.0))
+    if not (isinstance(whole, SmallDesign) and 2 * len(used) < len(w)):
+        return _Held(whole, free, w)
+    few = SmallDesign(Data(Table(whole.X[:, used]), whole.y, whole.weights), whole.centre)
+    return _Held(few, np.searchsorted(used, free), w[used])
+
+
 class _RidgeFaces(Faces):
     quadratic: LeastSquares
 
@@ -79,7 +88,7 @@ class _RidgeFaces(Faces):
             return solve_one(design, penalty, solver, controls)
         left = design.targets() - design.times(filled(w, free, 0.0))
         original, behind = design.original(), design.behind or Behind(design.n, w, 0.0, None)
-        behind = behind._replace(original=original and _Held(original, free, w))
+        behind = behind._replace(original=original and _held(original, free, w))
         if isinstance(design, SmallDesign):
             face: StoredDesign = SmallDesign.of(design.Z[:, free], left)
             face.behind = behind._replace(baseline=design.baseline()[free])
@@ -103,7 +112,7 @@ class _RidgeFaces(Faces):
     def unconstrained(
         self, bounds: Bounds | None, constraints: Constraints, controls: Controls
     ) -> Solution | None:
-        """A plain fit keeps more digits than the product does, and is the shortest if not unique."""
+        """A plain fit keeps more digits than the product, and is the shortest of many."""
         C, lower, upper = constraints
         if (lower == upper).any() or not controls.plain:
             return None

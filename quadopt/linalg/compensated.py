@@ -117,6 +117,11 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
         return product(A.high, x, levels) + A.low @ x
     # Powers of two move x's sizes into A, so that a row's largest entry is its largest term.
     v = x.reshape(len(x), -1)
+    if isinstance(A, np.ndarray) and 0 < 2 * np.count_nonzero(v) < len(
+        v
+    ):  # as bounds often leave it
+        used = np.flatnonzero(v.any(axis=1))
+        return product(A[:, used], x[used], levels)
     size, column_unit = np.abs(v), np.ones(())
     if v.shape[1] > 1:
         column_unit = power_of_two(size.max(axis=0))

@@ -127,7 +127,7 @@ def cholesky_solve(lower: Array, b: Array) -> Array:
 def _equilibrated(lower: Array) -> tuple[Array, Array]:
     """Return √Aᵢᵢ, and the lower triangle scaled to a unit diagonal, in float32."""
     order, scale = len(lower), root_diagonal(lower.diagonal().astype(np.float64))
-    single, inverse = np.empty((order, order), np.float32, "F"), 1 / scale
+    single, inverse = np.zeros((order, order), np.float32, "F"), 1 / scale
     with np.errstate(all="ignore"):
         for start in range(0, order, 32):
             part = np.s_[start:, start : start + 32]

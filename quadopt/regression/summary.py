@@ -107,6 +107,11 @@ def describe(
     posterior: tuple[Array, Array, Array] | None,
 ) -> FitSummary:
     """Summarise a fit. `posterior` holds a Bayesian fit's own variances, or is None."""
+    if fit.solution.multipliers is not None and fit.solution.multipliers.any():
+        raise ValueError(
+            "A linear constraint binds this fit, and a summary's errors would ignore that. "
+            "Substitute it into X and y, and summarise that fit."
+        )
     centre, standardize, total, targets, cross = fit._setting
     source = open_source(
         X, by_target(y, targets, "y"), sample_weight, centre, standardize, order=fit.feature_names

@@ -154,20 +154,16 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
     large_sparse = not (quadratic.A.dense or quadratic.A.small)  # where this test is the cheaper
     w, r, _ = point
     sampled = as_lapack and w.ndim == 2 and w.shape[1] > 2 * _SAMPLE
-    if (
-        as_lapack
-        and large_sparse
-        and not sampled
-        and (excess := _backward_excess(quadratic, point)) <= 1
-    ):
-        return _by(Evidence.BACKWARD_ERROR, excess, doubt)
-    if sampled:
-        worst = np.argsort(quotient(norms(r), norms(w)))[-_SAMPLE:]
-        correction, sample = None, Point(w[:, worst], r[:, worst])
-        error = quadratic.error(factor.solve(sample.r), sample, factor.scale)
-    else:
-        correction = factor.solve(r)
-        error = quadratic.error(correction, point, factor.scale)
+    worst = np.argsort(quotient(norms(r), norms(w)))[-_SAMPLE:] if sampled else None
+    sample = point if worst is None else Point(w.take(worst, axis=1), r.take(worst, axis=1))
+    if as_lapack and large_sparse:
+        own = (
+            quadratic if worst is None else Quadratic(quadratic.A, quadratic.b.take(worst, axis=1))
+        )
+        if (excess := _backward_excess(own, sample)) <= 1:
+            return _by(Evidence.BACKWARD_ERROR, excess, doubt)
+    step = factor.solve(sample.r)
+    error, correction = quadratic.error(step, sample, factor.scale), None if sampled else step
     if error > limit:
         if doubt and not standard.precise and error <= EPS * largest(condition * exposure):
             # It may be only noise, which a float64 step would add to.

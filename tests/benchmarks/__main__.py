@@ -12,6 +12,7 @@ GROUPS = [
     "sparse",
     "factor",
     "graphs",
+    "constrained",
     "selection",
     "clients",
     "interfaces",

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from tests.campaign import factors, quadratics, regressions
+from tests.campaign import constrained, factors, quadratics, regressions
 from tests.campaign.common import lowered_thresholds, pick
 
 TRIALS = [
@@ -15,6 +15,7 @@ TRIALS = [
 # Two problems in thirteen are among these, so that adding to them renumbers none of the others.
 FURTHER = [
     factors.factorization, factors.null_space, factors.graph,
+    *[constrained.solvable] * 4, constrained.hopeless, constrained.ridge,
 ]  # fmt: skip
 
 

@@ -5,6 +5,10 @@ from typing import TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
 U = np.uint64  # unsigned indices spare Numba a check for negative ones, so loops vectorise
@@ -33,3 +37,14 @@ def unreordered(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Make a helper that only kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def short(_: object) -> tuple[Signature, Callable[..., ir.Value]]:
+    """Keep a short loop from being vectorised, as the checks that takes would outlast it."""
+
+    def build(context: BaseContext, builder: ir.IRBuilder, *__: object) -> ir.Value:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return numba.types.void(), build

@@ -1,113 +1,125 @@
 """The vector work of an interior-point step. See `saddle` for K and x.
 
-Each finite, unequal limit is a *wall*: the index of its level, its sign (1 for an upper limit) and
-its value. `state` holds each wall's slack s, its multiplier z, and sign·(value − level) − s.
+Each finite, unequal limit is a *wall*, with a slack s and a multiplier z. `target` is b and then
+each equality's value, with NaN for the entries of x that stay as they are.
 """
 
-from typing import TypeAlias
+import numpy as np
 
 from quadopt.linalg.kernels import U, kernel
-from quadopt.linalg.kernels.saddle import Rows, subtract_product
+from quadopt.linalg.kernels.saddle import HELD, Rows, subtract_product
 from quadopt.types import Array
 
-Walls: TypeAlias = tuple[Array, Array, Array]
+WALL = np.dtype(
+    [
+        ("index", np.uint64),  # of its level
+        ("sign", np.float64),  # 1 for an upper limit, and −1 for a lower one
+        ("value", np.float64),
+        ("s", np.float64),
+        ("z", np.float64),
+        ("error", np.float64),  # sign·(value − level) − s
+        ("aim", np.float64),  # the change wanted in sz
+        ("ds", np.float64),
+        ("dz", np.float64),
+    ]
+)
+GRADIENT, THETA, RIGHT, EXTRA = range(4)  # the rows of `work`; θ is Σ z/s, and see `Saddle.factor`
 
 
 @kernel
 def linearise(
-    K: Rows, d: int, target: Array, walls: Walls, x: Array, state: Array, g: Array, theta: Array
-) -> tuple[float, float, float, float, float]:
-    """Set g to Newton's residual and theta to Σ z/s.
+    K: Rows, d: int, target: Array, walls: Array, x: Array, work: Array
+) -> tuple[float, ...]:
+    """Fill `work` for the step that aims at sz = 0.
 
-    Return Σ sz, the size of the objective's linear terms, wᵀAw, and the largest primal and dual errors.
-    `target` is b, and then each equality's value. It is NaN for an entry of x that stays as it is.
+    Return Σ sz, the size of the objective's linear terms, wᵀAw, the largest primal and dual errors,
+    and the largest level and force.
     """
-    index, sign, value = walls
+    g, theta, extra = work[GRADIENT], work[THETA], work[EXTRA]
     for i in range(len(x)):
         g[i], theta[i] = target[i], 0.0
     subtract_product(K, x, g)
-    gap = primal = dual = linear = quadratic = 0.0
+    gap = primal = dual = linear = quadratic = length = force = 0.0
     for i in range(len(x)):
-        if g[i] == g[i]:  # wᵀAw lacks the terms of the unknowns that are fixed
+        if g[i] == g[i]:  # so wᵀAw lacks the terms of the unknowns that are fixed
             linear += abs(x[i] * target[i])
             quadratic += x[i] * (target[i] - g[i]) * (1 if i < d else -1)
-    for k in range(len(index)):
-        i, s, z = index[k], state[0, k], state[1, k]
-        state[2, k] = error = sign[k] * (value[k] - (x[i] if i < d else -g[i])) - s
+            length = max(length, abs(x[i] if i < d else target[i] - g[i]))
+            force = max(force, abs(target[i] if i < d else x[i]))
+    for wall in walls:
+        i, s, z = wall.index, wall.s, wall.z
+        wall.error = wall.sign * (wall.value - (x[i] if i < U(d) else -g[i])) - s
+        wall.aim = -s * z
         theta[i] += z / s
-        linear += abs(value[k]) * z * (s < abs(value[k]))
-        gap, primal = gap + s * z, max(primal, abs(error))
-    for k in range(len(index)):
-        i = index[k]
-        g[i] = g[i] - sign[k] * state[1, k] if i < d else 0.0
+        linear += abs(wall.value) * z * (s < abs(wall.value))
+        gap, force = gap + s * z, max(force, z)
+        primal = max(primal, abs(wall.error) - 1e-15 * s)  # a far wall's slack has few digits left
+    for wall in walls:
+        i = wall.index
+        g[i] = g[i] - wall.sign * wall.z if i < U(d) else 0.0
     for i in range(len(x)):
-        if g[i] != g[i]:
-            g[i] = 0.0
+        extra[i] = theta[i] if i < d or theta[i] == 0 else 1 / theta[i]
+        if target[i] != target[i]:
+            g[i], extra[i] = 0.0, HELD
         elif i < d:
             dual = max(dual, abs(g[i]))
         else:
             primal = max(primal, abs(g[i]))
-    return gap, linear, quadratic, primal, dual
+    right_side(d, walls, work)
+    return gap, linear, quadratic, primal, dual, length, force
 
 
 @kernel
-def right_side(
-    d: int, walls: Walls, state: Array, aim: Array, theta: Array, g: Array, out: Array
-) -> None:
-    """Set out to the right-hand side of the step that changes each sz by `aim`."""
-    index, sign, _ = walls
-    for i in range(len(g)):
-        out[i] = g[i]
-    for k in range(len(index)):
-        i = index[k]
-        force = sign[k] * (aim[k] - state[1, k] * state[2, k]) / state[0, k]
-        out[i] -= force if i < d else force / theta[i]
+def right_side(d: int, walls: Array, work: Array) -> None:
+    """Fill in the right-hand side of the step that meets each wall's aim."""
+    for i in range(work.shape[1]):
+        work[RIGHT, i] = work[GRADIENT, i]
+    for wall in walls:
+        force = wall.sign * (wall.aim - wall.z * wall.error) / wall.s
+        work[RIGHT, wall.index] -= force if wall.index < U(d) else force * work[EXTRA, wall.index]
 
 
 @kernel
-def recover(
-    d: int,
-    walls: Walls,
-    state: Array,
-    aim: Array,
-    theta: Array,
-    right: Array,
-    dx: Array,
-    step: Array,
-) -> tuple[float, float]:
-    """Set step to the changes in s and z that go with dx, and return how far each could go."""
-    index, sign, _ = walls
-    primal = dual = 1e-300
-    for k in range(len(index)):
-        i, s, z = index[k], state[0, k], state[1, k]
-        step[0, k] = ds = state[2, k] - sign[k] * (dx[i] if i < d else right[i] + dx[i] / theta[i])
-        step[1, k] = dz = (aim[k] - z * ds) / s
-        primal, dual = max(primal, -ds / s), max(dual, -dz / z)
+def recover(d: int, walls: Array, work: Array, dx: Array) -> tuple[float, float]:
+    """Find the ds and dz that go with dx, and return how far each could go, up to twice."""
+    primal = dual = 0.5
+    for wall in walls:
+        i = wall.index
+        move = dx[i] if i < U(d) else work[RIGHT, i] + dx[i] * work[EXTRA, i]
+        wall.ds = wall.error - wall.sign * move
+        wall.dz = (wall.aim - wall.z * wall.ds) / wall.s
+        if -wall.ds > primal * wall.s:
+            primal = -wall.ds / wall.s
+        if -wall.dz > dual * wall.z:
+            dual = -wall.dz / wall.z
     return 1 / primal, 1 / dual
 
 
 @kernel
-def gap_after(state: Array, step: Array, primal: float, dual: float) -> float:
-    """Return Σ sz after steps of these lengths."""
-    total = 0.0
-    for k in range(U(state.shape[1])):
-        total += (state[0, k] + primal * step[0, k]) * (state[1, k] + dual * step[1, k])
-    return total
+def correct(d: int, walls: Array, work: Array, primal: float, dual: float, gap: float) -> None:
+    """Aim for the central path, the further along the more a step of these lengths would gain."""
+    after = 0.0
+    for wall in walls:
+        after += (wall.s + primal * wall.ds) * (wall.z + dual * wall.dz)
+    centre = min(after / gap, 1.0) ** 3 * gap / len(walls)
+    for wall in walls:
+        wall.aim += centre - wall.ds * wall.dz
+    right_side(d, walls, work)
 
 
 @kernel
 def advance(
-    d: int, walls: Walls, state: Array, step: Array, x: Array, dx: Array, primal: float, dual: float
+    d: int, target: Array, walls: Array, x: Array, dx: Array, primal: float, dual: float
 ) -> None:
-    """Take the step. An inequality's y is made from its walls' z."""
-    index, sign, _ = walls
+    """Take the step, and leave in ds and dz what it was. An inequality's y is made from its z."""
     for i in range(len(x)):
-        x[i] += (primal if i < d else dual) * dx[i]
-    for k in range(len(index)):
-        state[0, k] += primal * step[0, k]
-        state[1, k] += dual * step[1, k]
-        if index[k] >= d:
-            x[index[k]] = 0.0
-    for k in range(len(index)):
-        if index[k] >= d:
-            x[index[k]] += sign[k] * state[1, k]
+        if target[i] == target[i]:
+            x[i] += (primal if i < d else dual) * dx[i]
+    for wall in walls:
+        wall.ds, wall.dz = primal * wall.ds, dual * wall.dz
+        wall.s, wall.z = wall.s + wall.ds, wall.z + wall.dz
+        if wall.index >= U(d):
+            x[wall.index] = 0.0
+    for wall in walls:
+        if wall.index >= U(d):
+            x[wall.index] += wall.sign * wall.z

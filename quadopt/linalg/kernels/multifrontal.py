@@ -12,12 +12,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from quadopt.linalg.kernels import U, inlined, kernel
+from quadopt.linalg.kernels import U, inlined, kernel, short
 from quadopt.linalg.kernels.lapack import PLAIN, TRANSPOSED, Scratch, block, gemm, potrf, syrk, trsm
 from quadopt.types import Array
 
 Floors: TypeAlias = tuple[float, float]
 
+_SMALL = 3000  # operations in a front that take less time than three BLAS calls
 _BLOCK = 48  # columns that loops factor between BLAS calls
 
 
@@ -31,8 +32,10 @@ def _by_loops(
         for k in range(j):
             source = panel + k * step
             factor = L[U(source + j)] if k < positive else -L[U(source + j)]
-            for i in range(U(j), U(height)):
-                L[U(column) + i] -= factor * L[U(source) + i]
+            if factor != 0:  # as many are, in a front that has been merged
+                for i in range(U(j), U(height)):
+                    short()
+                    L[U(column) + i] -= factor * L[U(source) + i]
         pivot, floor = L[U(column + j)], floors[0] if j < positive else floors[1]
         if floor:
             pivot = max(abs(pivot), floor)
@@ -41,6 +44,7 @@ def _by_loops(
         L[U(column + j)] = root = np.sqrt(pivot)
         inverse = (1 if j < positive else -1) / root
         for i in range(U(j + 1), U(height)):
+            short()
             L[U(column) + i] *= inverse
     return 0
 
@@ -89,19 +93,25 @@ def factor_fronts(
 ) -> int:
     """Factor the chosen fronts, and return the column of a bad pivot, or -1."""
 
-    def add_children(s: int, to_panel: bool) -> None:
-        """Add the children's columns that fall in the panel, or else those beyond it."""
+    def add_children(s: int, out: Array, base: int, skip: int, stop: int) -> None:
+        """Add the children's columns skip..stop of the front, to a block that starts at skip."""
         front = fronts[s]
-        skip = 0 if to_panel else front.width
-        out, base = (L, front.panel) if to_panel else (updates, front.update)
         c = front.child
         while c >= 0:
             child = fronts[c]
             size, places = child.height - child.width, child.rows + child.width
+            lone = child.width == 1 and child.child < 0
             for j in range(size):
                 column = np.int64(in_parent[U(places + j)])
-                if (column < front.width) == to_panel:
+                if skip <= column < stop:
                     to = base + (column - skip) * (front.height - skip) - skip
+                    if lone:
+                        source = child.panel + 1
+                        factor = -L[U(source + j)] if child.positive else L[U(source + j)]
+                        for i in range(j, size):
+                            short()
+                            out[U(to + in_parent[U(places + i)])] += factor * L[U(source + i)]
+                        continue
                     source = child.update + j * size
                     for i in range(j, size):
                         out[U(to + in_parent[U(places + i)])] += updates[U(source + i)]
@@ -112,33 +122,45 @@ def factor_fronts(
         height, width = np.int64(front.height), np.int64(front.width)
         panel, update = front.panel, front.update
         below = height - width
+        small = width * height * height < _SMALL
+        for i in range(U(height * width if small else 0)):
+            L[U(panel) + i] = 0.0
         for j in range(width):
-            column, source = panel + j * height, order[front.first + j]
-            for i in range(U(j), U(height)):
+            column, source = panel + j * height, order[U(front.first + j)]
+            for i in range(U(height if small else j), U(height)):
                 L[U(column) + i] = 0.0
             for p in range(indptr[source], indptr[source + 1]):
                 L[U(column + slots[p])] = data[p]
-            L[column + j] = diagonal[source]
-        add_children(s, True)
+            L[U(column + j)] = diagonal[source]
+        add_children(s, L, panel, 0, width)
 
         positive = np.int64(front.positive)
-        if width * height * height < 3000:  # less work than three BLAS calls
+        if width == 1 and front.child < 0:  # its parent makes its update, straight from its column
+            if _by_loops(L, panel, height, height, 1, positive, floors):
+                return front.first
+            continue
+        if small:
             failed = _by_loops(L, panel, height, height, width, positive, floors)
             for j in range(below):
-                for i in range(j, below):
-                    product = 0.0
-                    for k in range(width):
-                        source = panel + k * height + width
-                        term = L[U(source + i)] * L[U(source + j)]
-                        product += term if k < positive else -term
-                    updates[U(update + j * below + i)] = -product
+                to, source = U(update + j * below), U(panel + width)
+                factor = -L[source + U(j)] if positive else L[source + U(j)]
+                for i in range(U(j), U(below)):
+                    short()
+                    updates[to + i] = factor * L[source + i]
+                for k in range(1, width):
+                    source += U(height)
+                    factor = -L[source + U(j)] if k < positive else L[source + U(j)]
+                    for i in range(U(j), U(below if factor != 0 else j)):
+                        short()
+                        updates[to + i] += factor * L[source + i]
         else:
             failed = factor_panel(L, panel, height, width, positive, floors, room)
             for low, high, sign in (0, positive, -1.0), (positive, width, 1.0):
                 if below and low < high:
-                    syrk(room, below, high - low, sign, block(L, panel + low * height + width, height),
+                    start = panel + low * height + width
+                    syrk(room, below, high - low, sign, block(L, start, height),
                          1.0 if low else 0.0, block(updates, update, below))  # fmt: skip
         if failed:
             return front.first + failed - 1
-        add_children(s, False)
+        add_children(s, updates, update, width, height)
     return -1

@@ -21,9 +21,12 @@ from quadopt.types import EPS, Array
 
 Rows: TypeAlias = tuple[Array, Array, Array, Array]
 
+HELD = 1e100  # on the diagonal, it keeps an entry of x as it is
+_SLACK = 64 * EPS  # of its terms, by which a level or a force must be wrong to count
+_GAP = 1e3  # between the sizes of real limits and those that stand for infinity
+_CROSSTALK = 1e-5
 _DUST = 1e-4  # no row's terms count as smaller than this share of the largest
-_ROUNDINGS = 8 * EPS  # of its terms, that a row keeps once x has been rounded
-_LOST = 1e-4  # the share of the data at which that rounding would hide that there is no minimum
+_GROWTH = 30  # the most that terms count for, against the data, in showing that an optimum exists
 
 
 @intrinsic
@@ -87,14 +90,14 @@ def pull(K: Rows, b: Array, x: Array, out: Array) -> None:
 
 @unreordered
 def measure(
-    K: Rows, b: Array, limits: Array, x: Array, z: Array, room: Array
+    K: Rows, b: Array, limits: Array, x: Array, remainder: Array, z: Array
 ) -> tuple[float, float, float, float]:
     """Return the relative errors in feasibility, stationarity and the gap, and the objective.
 
     It first puts w within its bounds and clears multipliers that point to no limit. It fills in the
-    bounds' multipliers z, and `room` as `pull` does.
+    bounds' multipliers z. `remainder` is what rounding has taken from x, or is empty.
     """
-    d, lower, upper = len(b), limits[0], limits[1]
+    d, lower, upper, room = len(b), limits[0], limits[1], np.empty((3, len(x)))
     for i in range(len(x)):
         if i < d:
             x[i] = min(max(x[i], lower[i]), upper[i])
@@ -103,36 +106,115 @@ def measure(
     pull(K, b, x, room)
     high, low, terms = room[0], room[1], room[2]
 
-    longest = heaviest = data = force = linear = gap_terms = balance = 0.0
+    longest = heaviest = load = reach = linear = gap_terms = balance = 0.0
     for i in range(d):
-        longest, heaviest = max(longest, abs(x[i])), max(heaviest, terms[i])
-        data, force = max(data, abs(b[i])), max(force, abs(high[i]))
+        longest, heaviest, load = (
+            max(longest, abs(x[i])),
+            max(heaviest, terms[i]),
+            max(load, abs(b[i])),
+        )
         linear, gap_terms = linear + b[i] * x[i], gap_terms + terms[i] * abs(x[i])
         balance += x[i] * (high[i] + low[i])
-    feasibility = stationarity = gap = unexplained = 0.0
+    feasibility = stationarity = gap = 0.0
     for i in range(d, len(x)):
         below, above = (lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i]
         if max(below, above) > 0:
             feasibility = max(feasibility, max(below, above) / (terms[i] + _DUST * longest))
+        if max(below, above) > 0 or x[i] != 0:
+            reach = max(reach, abs(upper[i] if above > below else lower[i]))
         if x[i] != 0:
             gap += abs(x[i] * (above if x[i] > 0 else below))
             balance -= x[i] * (high[i] + low[i])
-            data = max(data, abs(high[i]), abs(x[i]) * _LOST)
     for i in range(d):
         left, size = high[i] + low[i], terms[i] + _DUST * heaviest
         distance = upper[i] - x[i] if left > 0 else x[i] - lower[i]
         if x[i] == lower[i] or x[i] == upper[i]:
-            data = max(data, abs(x[i]))
+            reach = max(reach, abs(x[i]))
         # What is left is either a bound's multiplier, or an error: whichever is the lesser fault.
         z[i] = left if distance == 0 or distance * size < gap_terms * _DUST else 0.0
         if z[i] != 0:
             gap += abs(left) * distance
         elif left != 0:
             stationarity = max(stationarity, abs(left) / size)
-            unexplained = max(unexplained, abs(left) - _ROUNDINGS * terms[i])
-    # A w that has run off along a flat direction has huge terms, against which all looks small.
-    if unexplained > 0:
-        stationarity = max(stationarity, unexplained / max(data, force))
-    if EPS * heaviest > _LOST * max(data, force) or not np.isfinite(gap_terms + gap + balance):
+
+    # Where there is no optimum x runs off, and all looks small against its terms. So the errors
+    # must also be small against the data: b, and the limits that x has reached.
+    subtract_product(K, remainder, low)
+    for i in range(len(x)):
+        if i < d and z[i] == 0 and load > 0:
+            stationarity = max(stationarity, abs(high[i] + low[i]) / (_GROWTH * max(load, reach)))
+        elif i >= d and reach > 0:
+            outside = max((lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i])
+            feasibility = max(feasibility, outside / (_GROWTH * reach))
+    if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
     return feasibility, stationarity, gap / gap_terms if gap else 0.0, -0.5 * (linear + balance)
+
+
+@unreordered
+def review(
+    d: int, limits: Array, x: Array, side: Array, pulled: Array, doubt: Array, now: Array
+) -> int:
+    """Fill `now` with the sides that x calls for, and return how many differ from `side`.
+
+    A level or a force must be wrong by more than its rounding and than its `doubt`. The first row
+    of `pulled`, which is from `pull`, becomes the residual on the active set.
+    """
+    longest = heaviest = 0.0
+    for i in range(d):
+        longest, heaviest = max(longest, abs(x[i])), max(heaviest, pulled[2, i])
+    # If w or y should be zero, it still has the other's dust.
+    longest, heaviest, wrong = longest + _CROSSTALK * heaviest, heaviest + _CROSSTALK * longest, 0
+    for i in range(len(x)):
+        lower, upper, high, low, terms = (
+            limits[0, i],
+            limits[1, i],
+            pulled[0, i],
+            pulled[1, i],
+            pulled[2, i],
+        )
+        if side[i] == 0:
+            level = x[i] if i < d else -high - low
+            far = _SLACK * (abs(level) if i < d else terms) + EPS * longest + doubt[0]
+            now[i] = 1 if level > upper + far else -1 if level < lower - far else 0
+            pulled[0, i] = high + low if i < d else 0.0
+        else:
+            force = high + low if i < d else x[i]
+            strong = _SLACK * (terms if i < d else abs(force)) + EPS * heaviest + doubt[1]
+            now[i] = side[i] if side[i] * force >= -strong or lower == upper else 0
+            pulled[0, i] = 0.0 if i < d else ((upper if side[i] > 0 else lower) + high) + low
+        wrong += now[i] != side[i]
+    return wrong
+
+
+@kernel
+def begin(d: int, limits: Array, x: Array, side: Array) -> None:
+    """Move w within its bounds, and hold the unknowns that are then at one, and the equalities."""
+    for i in range(len(x)):
+        lower, upper = limits[0, i], limits[1, i]
+        side[i] = -1 if lower == upper else 0
+        if i < d:
+            x[i] = min(max(x[i], lower), upper)
+            side[i] = -1 if x[i] == lower else x[i] == upper
+
+
+@kernel
+def loosen(limits: Array, units: Array, least: float, loose: Array) -> bool:
+    """In `loose`, make infinite the limits that seem to stand for it. Say whether there were any.
+
+    In these units they allow zero, are at least `least`, and lie beyond a gap in the sizes.
+    """
+    usual, found = 0.0, False
+    while True:
+        far, before = max(least, _GAP * usual), usual
+        for i in range(limits.shape[1]):
+            for outward in -limits[0, i] * units[i], limits[1, i] * units[i]:
+                if outward < far:
+                    usual = max(usual, abs(outward))
+        if usual == before or _GAP * usual <= least:
+            break
+    for i in range(limits.shape[1]):
+        for side in range(2):
+            if far <= (2 * side - 1) * limits[side, i] * units[i] < np.inf:
+                loose[side, i], found = (2 * side - 1) * np.inf, True
+    return found

@@ -1,9 +1,12 @@
 """Triangular solves with a supernodal factor."""
 
-from quadopt.linalg.kernels import U, kernel
+import numpy as np
+
+from quadopt.linalg.kernels import U, kernel, short
 from quadopt.linalg.kernels.lapack import PLAIN, TRANSPOSED, Scratch, block, gemm, trsm
 from quadopt.types import Array
 
+_VECTORISED_FROM_HEIGHT = 16
 _BLAS_FROM_WIDTH = 12  # a narrower front is less work than two BLAS calls
 
 
@@ -15,6 +18,14 @@ def forward(
     for s in chosen:
         front = fronts[s]
         height, width, first, at = U(front.height), U(front.width), U(front.first), U(front.rows)
+        if height < _VECTORISED_FROM_HEIGHT:
+            for j in range(width):
+                column = U(front.panel) + j * height
+                x[first + j] = value = (b[first + j] + x[first + j]) * (1 / L[column + j])
+                for i in range(j + U(1), height):
+                    short()
+                    x[rows[at + i]] -= L[column + i] * value
+            continue
         for i in range(height):
             local[i] = 0.0
         for j in range(width):
@@ -32,15 +43,35 @@ def backward(chosen: Array, fronts: Array, rows: Array, L: Array, x: Array, loca
     for k in range(len(chosen) - 1, -1, -1):
         front = fronts[chosen[k]]
         height, width, first, at = U(front.height), U(front.width), U(front.first), U(front.rows)
-        for i in range(width, height):
+        vectorised = height >= _VECTORISED_FROM_HEIGHT
+        for i in range(width, height if vectorised else width):
             local[i] = x[rows[at + i]]
         for back in range(width):
             j = width - back - U(1)
             column = U(front.panel) + j * height
             value = x[first + j] if j < U(front.positive) else -x[first + j]
-            for i in range(j + U(1), height):
-                value -= L[column + i] * local[i]
-            x[first + j] = local[j] = value / L[column + j]
+            if vectorised:
+                for i in range(j + U(1), height):
+                    value -= L[column + i] * local[i]
+            else:  # from the bottom up, so that the newest entry is needed last
+                for up in range(U(1), height - j):
+                    short()
+                    value -= L[column + height - up] * x[rows[at + height - up]]
+            x[first + j] = local[j] = value * (1 / L[column + j])
+
+
+@kernel
+def both_ways(
+    every: Array, fronts: Array, rows: Array, L: Array, order: Array, b: Array, out: Array
+) -> None:
+    """Solve on one thread, in the caller's ordering."""
+    x, local = np.empty(len(b)), np.empty(len(b))
+    for i in range(len(b)):
+        out[i], x[i] = b[order[i]], 0.0
+    forward(every, fronts, rows, L, out, x, local)
+    backward(every, fronts, rows, L, x, local)
+    for i in range(len(b)):
+        out[order[i]] = x[i]
 
 
 @kernel

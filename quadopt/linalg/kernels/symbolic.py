@@ -87,7 +87,7 @@ def amalgamate(parent: Array, height: Array, width: Array, owner: Array) -> None
             below = height[j] - width[j]
             zeros = width[j] * (height[above] - below)
             # Stored zeros cost memory traffic and arithmetic; a front costs its update matrix.
-            if zeros * (3 + height[above] / 25) <= relaxed * (40 + 0.6 * below * below):
+            if zeros * (3 + height[above] / 25) <= relaxed * (10 + 0.6 * below * below):
                 owner[j] = above
                 width[above] += width[j]
                 height[above] += width[j]
@@ -177,13 +177,18 @@ def link_children(parent: Array, fronts: Array, work: Array) -> None:
 @kernel
 def stack_updates(fronts: Array, stack: Array, level: Array, peak: Array) -> None:
     """Place each update matrix on its stack. A parent's stack is never its children's."""
+
+    def size(s: int) -> int:
+        lone = fronts[s].width == 1 and fronts[s].child < 0  # see `factor_fronts`
+        return 0 if lone else np.int64(fronts[s].height - fronts[s].width) ** 2
+
     for s in range(len(fronts)):
         front = fronts[s]
         front.update = level[stack[s]]
-        level[stack[s]] += (front.height - front.width) ** 2
+        level[stack[s]] += size(s)
         peak[stack[s]] = max(peak[stack[s]], level[stack[s]])
         c = front.child
         while c >= 0:
             if stack[c] // 2 == stack[s] // 2:
-                level[stack[c]] -= (fronts[c].height - fronts[c].width) ** 2
+                level[stack[c]] -= size(c)
             c = fronts[c].sibling

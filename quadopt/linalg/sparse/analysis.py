@@ -1,7 +1,5 @@
 """Symbolic analysis: supernodes, where each number will go, and which thread does what."""
 
-import heapq
-
 import numpy as np
 
 from quadopt.linalg.kernels import symbolic
@@ -25,18 +23,21 @@ FRONT = np.dtype(
     ]
 )
 _THREADED_FROM = 2e7  # operations; below this, waking a thread costs more than it saves
+_HEAVY = 16  # subtrees for each thread that are dealt one by one
 _UNEVEN = 1.06  # the heaviest load over the mean; splitting further leaves too much at the top
 
 
-def _dealt(
-    subtrees: list[tuple[float, int]], threads: int
-) -> tuple[list[tuple[int, int]], list[float]]:
-    """Give each (−work, root) to the lightest thread. Return (root, thread), and the loads."""
-    owners, loads = [], [0.0] * threads
-    for weight, root in sorted(subtrees):
-        owners.append((root, lightest := loads.index(min(loads))))
-        loads[lightest] -= weight
-    return owners, loads
+def _dealt(work: Array, threads: int) -> Array:
+    """Return a thread for each subtree: the lightest so far, taking the heaviest subtrees first."""
+    order, owner, loads = np.argsort(-work), np.empty(len(work), np.intp), np.zeros(threads)
+    heavy, light = np.split(order, [_HEAVY * threads])
+    for subtree in heavy:
+        owner[subtree] = lightest = loads.argmin()
+        loads[lightest] += work[subtree]
+    light.sort()  # runs of neighbours fill the room that is left
+    room = np.cumsum(np.maximum(work.sum() / threads - loads, 0))
+    owner[light] = np.minimum(np.searchsorted(room, np.cumsum(work[light])), threads - 1)
+    return owner
 
 
 def _starts(sizes: Array) -> Array:
@@ -67,16 +68,16 @@ class Analysis:
         parent, width, height = self._supernodes(ordering, positive)
         count, rank = len(parent), inverse(self.order)
         self.fronts = fronts = np.zeros(count, FRONT)
+        self.every = np.arange(count)
         fronts["first"], fronts["width"], fronts["height"] = _starts(width), width, height
         fronts["rows"], fronts["panel"] = _starts(height), _starts(height * width)
         fronts["positive"] = np.add.reduceat(self.order < positive, fronts["first"], dtype=np.int32)
         self.entries, self.tallest = int((height * width).sum()), int(height.max())
 
         # Assembly and the call itself cost as much as this many operations in BLAS.
-        own = (width + 30.0) * height * height + 10_000
-        work = own.copy()
+        work = (width + 30.0) * height * height + 3000
         symbolic.link_children(parent, fronts, work)
-        self._share_out(np.flatnonzero(parent == count), work, own)
+        self._share_out(parent, work)
 
         self.rows, self.in_parent = np.empty((2, height.sum()), INDEX)
         self.slots = np.empty(len(indices), INDEX)
@@ -101,27 +102,19 @@ class Analysis:
             symbolic.regroup(ordering.order, node, cursor, low, high, self.order)
         return node.take(ordering.parent[last]), width[last], height[last]
 
-    def _share_out(self, roots: Array, work: Array, own: Array) -> None:
-        """Split the heaviest subtree until the threads' loads are nearly equal."""
-        fronts, total = self.fronts, work[roots].sum()
+    def _share_out(self, parent: Array, work: Array) -> None:
+        """Leave ever lighter subtrees to the threads, until their loads are nearly equal."""
+        fronts, total = self.fronts, work[parent == len(parent)].sum()
         threads = workers() if total > _THREADED_FROM else 1
-        heap = list(zip((-work[roots]).tolist(), roots.tolist()))
-        heapq.heapify(heap)
-        for _ in range(200 * (threads - 1)):
-            heaviest = heap[0][1]
-            if work[heaviest] < total / (6 * threads) or fronts["child"][heaviest] < 0:
+        thread, above = np.zeros(len(fronts), np.intp), np.append(work, np.inf)[parent]
+        for limit in total / threads * 0.6 ** np.arange(-1, 6 if threads > 1 else -1):
+            roots = np.flatnonzero((work <= limit) & (above > limit))
+            owner = _dealt(work[roots], threads)
+            thread[:] = threads
+            thread[work <= limit] = np.repeat(owner, roots + 1 - fronts["descendant"][roots])
+            loads = np.bincount(owner, work[roots], threads)
+            if 0 < loads.max() < _UNEVEN * loads.mean():
                 break
-            if max(_dealt(heap, threads)[1]) < _UNEVEN * total / threads:
-                break
-            heapq.heappop(heap)
-            total -= own[heaviest]
-            child = fronts["child"][heaviest]
-            while child >= 0:
-                heapq.heappush(heap, (-work[child], child))
-                child = fronts["sibling"][child]
-        thread = np.full(len(fronts), threads)
-        for root, owner in _dealt(heap, threads)[0]:
-            thread[fronts["descendant"][root] : root + 1] = owner
         *self.shares, self.top = (np.flatnonzero(thread == t) for t in range(threads + 1))
 
         stack, peak = 2 * thread + fronts["parity"], np.zeros(2 * threads + 2, np.int64)

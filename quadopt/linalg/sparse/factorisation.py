@@ -1,6 +1,7 @@
 """The numeric supernodal factor."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from quadopt.linalg.sparse.substitution import in_blocks, substitute
 from quadopt.linalg.threads import each, serial_blas
 from quadopt.types import Array
 
-_UNTHREADED_FRONT = 32  # BLAS wakes no threads for these, so it need not be held
+_UNTHREADED_FRONT = 48  # BLAS wakes no threads for these, so it need not be held
 _THREADED_FRONT = 500  # the height from which BLAS threads pay; they spin afterwards
 
 
@@ -27,6 +28,8 @@ def _on_shares(a: Analysis, work: Callable[[Array], object]) -> None:
 
 
 def _on_top(a: Analysis, work: Callable[[Array], object], step: int) -> None:
+    if not len(a.top):
+        return
     if a.tallest < _THREADED_FRONT:
         with serial_blas():
             work(a.top)
@@ -36,7 +39,7 @@ def _on_top(a: Analysis, work: Callable[[Array], object], step: int) -> None:
 
 
 def panels(a: Analysis, data: Array, diagonal: Array, floors: Floors = (0.0, 0.0)) -> Array:
-    """Return the panels of L, for a CSR matrix with these values. See `multifrontal` for `floors`."""
+    """Return the panels of L, for a CSR matrix with these values. See `Floors`."""
     memory.require(8 * (a.entries + a.update_entries), "The sparse Cholesky factor", USE_CG)
     L, updates = np.empty(a.entries), np.empty(a.update_entries)
 
@@ -48,8 +51,9 @@ def panels(a: Analysis, data: Array, diagonal: Array, floors: Floors = (0.0, 0.0
         if failed >= 0:
             raise bad_pivot(int(a.order[failed]))
 
-    if len(a.shares) == 1 and a.tallest < _UNTHREADED_FRONT:
-        work(np.arange(len(a.fronts)))
+    if len(a.shares) == 1 and a.tallest < _THREADED_FRONT:
+        with serial_blas() if a.tallest >= _UNTHREADED_FRONT else nullcontext():
+            work(a.every)
     else:
         _on_shares(a, work)
         _on_top(a, work, 1)

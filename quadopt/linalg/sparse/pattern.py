@@ -28,6 +28,7 @@ _BLAS = 1 / 20  # the cost of one operation in a dense block
 _METIS = 1500  # for each entry of A, once equal rows have been merged
 _MOST_MERGED = 0.3  # beyond this, merging the rows takes most of its time
 _DEEP = 3000  # operations in a factor for each entry of A, from which it finds a better order
+_BAND_RUN, _WIDE_BAND = 20, 100  # factors, and a band's operations for each entry of A
 _METIS_SAVES = 0.6  # of the arithmetic, where it is worth running
 _ENTRY, _SUBSTITUTION = 25, 3  # for each entry of L: storing it, and one solve
 _LEAST_FILL = 2  # L has about so many times A's entries, or more, if it is no band
@@ -147,7 +148,11 @@ class Pattern:
 
     def factor(self, data: Array, diagonal: Array, terms: int) -> Factor:
         """Factor the matrix that has these values."""
-        if self.band is not None:
+        # A band needs no compiler, but a long run of factors repays one if it is mostly zeros.
+        if self.band is not None and (
+            self.factored < _BAND_RUN or self.band.flops < _WIDE_BAND * self.entries
+        ):
+            self.factored += 1
             return BandFactor(self.band, data[: self.entries], diagonal, terms)
         from quadopt.linalg.sparse.factorisation import SupernodalFactor
 

@@ -21,7 +21,11 @@ def substitute(a: Analysis, L: Array, b: Array) -> Array:
         return in_blocks(a, L, b, both=True)
     if b.ndim == 2:
         return np.column_stack([substitute(a, L, column) for column in b.T])
-    out, start = np.empty(b.shape), b.take(a.order)
+    out = np.empty(b.shape)
+    if len(a.shares) == 1 or a.entries < _THREADED_FROM:
+        kernels.both_ways(a.every, a.fronts, a.rows, L, a.order, np.ascontiguousarray(b), out)
+        return out
+    start = b.take(a.order)
 
     def down(chosen: Array, x: Array) -> Array:
         kernels.forward(chosen, a.fronts, a.rows, L, start, x, np.empty(a.tallest))
@@ -31,16 +35,12 @@ def substitute(a: Analysis, L: Array, b: Array) -> Array:
         kernels.backward(chosen, a.fronts, a.rows, L, x, np.empty(a.tallest))
         return x
 
-    if len(a.shares) == 1 or a.entries < _THREADED_FROM:
-        every = np.arange(len(a.fronts))
-        x = up(every, down(every, np.zeros(len(b))))
-    else:
-        # Subtrees meet only in the rows above them, so each thread sums into a vector of its own.
-        x, *others = each(lambda share: down(share, np.zeros(len(b))), a.shares)
-        for other in others:
-            x += other
-        up(a.top, down(a.top, x))
-        each(lambda share: up(share, x), a.shares)
+    # Subtrees meet only in the rows above them, so each thread sums into a vector of its own.
+    x, *others = each(lambda share: down(share, np.zeros(len(b))), a.shares)
+    for other in others:
+        x += other
+    up(a.top, down(a.top, x))
+    each(lambda share: up(share, x), a.shares)
     out[a.order] = x
     return out
 
