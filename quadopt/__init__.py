@@ -10,6 +10,9 @@ from quadopt.problem import QuadraticProblem, solve
 from quadopt.regression.bayesian import BayesianFit, bayesian_ridge
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.kernel.model import KernelFit, kernel_ridge
+from quadopt.regression.many.groups import GroupedFit, ridge_by_group
+from quadopt.regression.many.rolling import RollingFit, rolling_ridge
+from quadopt.regression.many.stacked import StackedFit
 from quadopt.regression.ridge import ridge, ridge_problem
 from quadopt.regression.selection.cv import RidgeCVFit, ridge_cv
 from quadopt.regression.selection.path import RidgePath, ridge_path
@@ -31,6 +34,7 @@ __all__ = [
     "Factorization",
     "FitSummary",
     "GradientDescent",
+    "GroupedFit",
     "History",
     "InfeasibleError",
     "KernelFit",
@@ -42,9 +46,11 @@ __all__ = [
     "RidgeCVFit",
     "RidgeFit",
     "RidgePath",
+    "RollingFit",
     "Row",
     "Solution",
     "Solver",
+    "StackedFit",
     "Step",
     "bayesian_ridge",
     "compare",
@@ -52,8 +58,10 @@ __all__ = [
     "kernel_ridge",
     "newton",
     "ridge",
+    "ridge_by_group",
     "ridge_cv",
     "ridge_path",
     "ridge_problem",
+    "rolling_ridge",
     "solve",
 ]

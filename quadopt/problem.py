@@ -13,6 +13,7 @@ from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.constraints import Constraints, as_constraints
 from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
+from quadopt.inputs.stacks import as_stack
 from quadopt.inputs.tables import Labels
 from quadopt.linalg.given import MatrixWatch, Watch, as_operator
 from quadopt.linalg.null_space import Grounded, NullSpace
@@ -22,6 +23,7 @@ from quadopt.solution import Solution
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.driver import checked, minimise
 from quadopt.solvers.protocol import Solver, grounded
+from quadopt.stacks import solve_stacked
 from quadopt.types import Array, Callback, ConstraintsLike, MatrixLike, Names
 
 
@@ -52,7 +54,14 @@ class Posed(NamedTuple):
             return own, Faces(own, solver)
 
         shape = self.quadratic.b.shape
-        return minimise_within(column, shape, self.bounds, self.constraints, controls)
+        return minimise_within(
+            column,
+            None if solver else self.quadratic,
+            shape,
+            self.bounds,
+            self.constraints,
+            controls,
+        )
 
     def solve(self, solver: str | Solver, **keywords: Unpack[Keywords]) -> Solution:
         """As `QuadraticProblem.solve`."""
@@ -269,7 +278,9 @@ def solve(
     Parameters
     ----------
     A : array_like, sparse matrix or LinearOperator, of shape (d, d)
+        Or a stack of m dense ones, of shape (m, d, d).
     b : array_like of shape (d,) or (d, k)
+        For a stack, (m, d) or (m, d, k).
     solver : {"auto", "cholesky", "cg", "gd"} or Solver
     lower, upper, constraints, null_space : optional
         As for `QuadraticProblem`.
@@ -280,6 +291,15 @@ def solve(
     -------
     Solution
     """
+    if getattr(A, "ndim", 0) != 2 and (stack := as_stack(A, "A")) is not None:
+        limits = {
+            "lower": lower,
+            "upper": upper,
+            "constraints": constraints,
+            "null_space": null_space,
+        }
+        given = {key: value for key, value in (limits | keywords).items() if value is not None}
+        return solve_stacked(stack, b, solve, given | {"solver": solver})
     return _checked(A, b, lower, upper, constraints, null_space).solve(solver, **keywords)
 
 

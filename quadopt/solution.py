@@ -36,7 +36,8 @@ class Solution:
     residual : float
         ‖b − Aw‖/‖b‖, recomputed, for the worst column.
     converged : bool
-        False only under ``check=False``, or inside a `ConvergenceError`.
+        False only under ``check=False``, or inside a `ConvergenceError`. For a stack it has
+        shape (m,), and `objective` and `residual` are the sum and the worst over its members.
     solver : str
         The name of what really ran.
     reason : str
@@ -80,7 +81,7 @@ class Solution:
         return History(*np.array(self._trace).T)
 
     def __repr__(self) -> str:
-        state = "converged" if self.converged else "NOT converged"
+        state = "converged" if np.all(self.converged) else "NOT converged"
         return (
             f"<Solution of shape {self.w.shape}: {self.solver}, {state}, "
             f"iterations={self.iterations}, residual={self.residual:.1e}; {self.reason}>"

@@ -8,6 +8,7 @@ from quadopt.constraints.program import Candidate, Program
 from quadopt.constraints.saddle import Saddle
 from quadopt.errors import InfeasibleError, NotPositiveDefiniteError
 from quadopt.inputs.sparse import as_csr
+from quadopt.linalg.kernels.saddle import PROMISED
 from quadopt.linalg.vectors import dots, peaks
 from quadopt.types import EPS, Array
 
@@ -17,7 +18,7 @@ _PULLS = 1e-6, 1e-9, 1e-12, 1e-12  # against A, weights that keep a direction sh
 _NAMED = 10
 
 
-def refuse_if_no_optimum(program: Program) -> None:
+def refuse_if_no_optimum(program: Program, bounded_below: bool) -> None:
     """Raise the error that can be proved, if any."""
     (A, C), (m, d) = (blocks := program.saddle.blocks()), blocks[1].shape
     if m:
@@ -28,32 +29,36 @@ def refuse_if_no_optimum(program: Program) -> None:
         )
         limits = np.hstack([program.limits[:, :d], free, program.limits[:, d:]])
         widened = sparse.hstack([C, -sparse.eye_array(m)])
-        x, _ = _solved(sparse.diags_array(slack), widened, 0 * slack, limits)
+        x = _solved(sparse.diags_array(slack), widened, 0 * slack, limits)
         _check_infeasible(program, x[d + m :])
         if peaks(x[d : d + m]) > _MARGIN * peaks(x[:d]):
             return
+    if bounded_below:
+        return
     # Project b on the directions that the limits allow and A leaves flat, ever more sharply.
     cone, direction = np.where(np.isfinite(program.limits), 0.0, program.limits), program.b
     for pull in _PULLS:
-        x, error = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)
-        direction = x[:d]
-        if not peaks(direction) > _MARGIN * peaks(program.b):
+        size = peaks(direction)
+        direction = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)[:d]
+        if not peaks(direction) > _MARGIN * size:
             return
-        if error <= _MARGIN:
-            _check_unbounded(program, A, direction / peaks(direction))
+        direction = direction / peaks(direction)
+        level, near = C @ direction, _MARGIN * (abs(C) @ np.abs(direction)) + 16 * EPS
+        if np.all((cone[0, d:] - near <= level) & (level <= cone[1, d:] + near)):
+            _check_unbounded(program, A, direction)
 
 
 def _solved(
     A: sparse.sparray, C: sparse.sparray, b: Array, limits: Array, w0: Array | None = None
-) -> tuple[Array, float]:
-    """Return the best x that the methods find, and its error."""
+) -> Array:
+    """Return the best x that the methods find."""
     saddle, best = Saddle(as_csr(A, "A"), as_csr(C, "C"), b, limits), None
     start = None if w0 is None else w0 / saddle.x_units[: len(b)]
     for proposal in proposals(Program.scaled(saddle, b, limits), start, 0.0, lambda: None):
         best = Candidate.better(best, proposal.candidate)
-        if best and best.exact:
+        if best and best.settled and best.error <= PROMISED:
             break
-    return (saddle.x_units * best.x, best.error) if best else (np.zeros(saddle.size), np.inf)
+    return saddle.x_units * best.x if best else np.zeros(saddle.size)
 
 
 def _check_infeasible(program: Program, y: Array) -> None:

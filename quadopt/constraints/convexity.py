@@ -11,12 +11,15 @@ from quadopt.linalg.sparse.pattern import Pattern
 from quadopt.types import EPS, Array, Matrix
 
 # The negative eigenvalue, at a unit diagonal, that rounding explains in float64 and in float32.
-_ROUNDING, _SINGLE_ROUNDING = EPS**0.5, 1e-4
+_ROUNDING, _SINGLE_ROUNDINGS = EPS**0.5, (1e-6, 3e-6, 1e-5, 1e-4)
 _DENSE_UP_TO = 250  # rows that are not empty
 
 
-def check_convex(A: Matrix) -> None:
-    """Refuse an A that has no factor even when its diagonal is raised by its rounding."""
+def check_convex(A: Matrix) -> float:
+    """Refuse an A that has no factor even when its diagonal is raised by its rounding.
+
+    Return the share of the diagonal that it needed, if that was more than float64's rounding.
+    """
     diagonal = A.diagonal()
     if diagonal.min() < -16 * EPS * diagonal.max():
         raise _indefinite()
@@ -24,18 +27,19 @@ def check_convex(A: Matrix) -> None:
         rows, columns, values = triplets(A)
         sums = np.bincount(rows, np.abs(values), len(diagonal))
         if np.all(sums <= (2 + _ROUNDING) * diagonal):  # Gershgorin's discs
-            return
+            return 0.0
         if np.count_nonzero(touched := sums > 0) <= _DENSE_UP_TO:
             places, kept, diagonal = np.cumsum(touched) - 1, values != 0, diagonal[touched]
             A = np.zeros((len(diagonal),) * 2)
             A[places[rows[kept]], places[columns[kept]]] = values[kept]
     empty = (diagonal <= 0) * max(32 * EPS * diagonal.max(), np.finfo(float).tiny)
     if _has_factor(A, _ROUNDING * diagonal + empty):
-        return
+        return 0.0
     values = A if isinstance(A, np.ndarray) else A.data
-    single = np.array_equal(values, values.astype(np.float32))
-    if not (single and _has_factor(A, _SINGLE_ROUNDING * diagonal + empty)):
-        raise _indefinite()
+    for share in _SINGLE_ROUNDINGS if np.array_equal(values, values.astype(np.float32)) else ():
+        if _has_factor(A, share * diagonal + empty):
+            return share
+    raise _indefinite()
 
 
 def _indefinite() -> NotPositiveDefiniteError:

@@ -18,7 +18,7 @@ from quadopt.linalg.kernels.saddle import HELD, review
 from quadopt.linalg.vectors import dots, norms, peaks, probe, worst_ratio
 from quadopt.types import EPS, Array
 
-_FLOOR = 1e-8  # higher than on the way here, as an active set may be singular
+_FLOOR, _DAMPED_FLOOR = 1e-8, 1e-7  # higher than on the way here, as an active set may be singular
 _GENTLE = 1e-14, 1e-11  # floors that raise little but rounding
 _LAST_STEPS = 100
 _LOPSIDED = 1e4
@@ -40,13 +40,16 @@ class _Face(NamedTuple):
     sharp: bool  # whether the factor resolved every direction of w
 
 
-def finish(program: Program, x: Array, side: Array) -> Candidate | None:
-    """Return the optimum on this active set or a near one; None if exchanges stop helping."""
+def finish(program: Program, x: Array, side: Array, damped: bool = False) -> Candidate | None:
+    """Return the optimum on this active set or a near one; None if exchanges stop helping.
+
+    `damped` is as for the interior-point method's `Style`.
+    """
     length, force = _sizes(x, len(program.b))
-    least = floors(_FLOOR, length, max(force, float(peaks(program.b))))
-    best, face = _exchanged(program, x, side, least)
+    least = floors(_DAMPED_FLOOR if damped else _FLOOR, length, max(force, float(peaks(program.b))))
+    best, face = _exchanged(program, x, side, least, damped)
     if not (best and best.exact) and max(least) > _LOPSIDED * _FLOOR:  # w or y may be only dust
-        other, second = _exchanged(program, x, side, (_FLOOR, _FLOOR))
+        other, second = _exchanged(program, x, side, (_FLOOR, _FLOOR), damped)
         best, face = Candidate.better(best, other), second if other else face
     if best is None or face.sharp:
         return best
@@ -75,13 +78,13 @@ def persist(program: Program, x: Array, side: Array) -> Candidate | None:
 
 
 def _exchanged(
-    program: Program, x: Array, side: Array, least: Floors
+    program: Program, x: Array, side: Array, least: Floors, damped: bool = False
 ) -> tuple[Candidate | None, _Face]:
-    before, face = inf, _on_face(program, x, side, least)
+    before, face = inf, _on_face(program, x, side, least, damped)
     while face.wrong:
         if face.wrong > _PROGRESS * before + 1 or face.wrong >= before:
             return None, face
-        before, face = face.wrong, _on_face(program, face.x, face.side, least)
+        before, face = face.wrong, _on_face(program, face.x, face.side, least, damped)
     return _cleaned(program, face), face
 
 
@@ -103,12 +106,13 @@ def _cleaned(program: Program, face: _Face) -> Candidate:
     return best
 
 
-def _on_face(program: Program, x: Array, side: Array, least: Floors) -> _Face:
+def _on_face(program: Program, x: Array, side: Array, least: Floors, damped: bool = False) -> _Face:
     """Refine x with these sides held."""
     d, (lower, upper), now = len(program.b), program.limits, np.empty_like(side)
     held = (side == 0) == (program.saddle.signs < 0)
     x = np.where(held, np.where(side > 0, upper, np.where(side < 0, lower, 0.0)), x)
-    solve = program.saddle.factor(HELD * held, least)
+    damping = np.where(program.saddle.signs > 0, *least) if damped else 0.0
+    solve = program.saddle.factor(HELD * held + damping, least)
     moving, last, doubt, dust = 1.0 - held, inf, np.zeros(2), np.zeros(2)
 
     def times(v: Array) -> Array:

@@ -23,6 +23,7 @@ class Style(NamedTuple):
 
     floor: float  # see `floors`
     together: bool  # whether w and the multipliers go equally far, which is slower but surer
+    damped: bool  # whether the floor also lies under the diagonal, which is steadier but can creep
 
 
 class Interior:
@@ -41,7 +42,11 @@ class Interior:
     least: tuple[float, ...]
 
     def __init__(self, program: Program, style: Style) -> None:
-        self.program, self.d, (self.floor, self.together) = program, len(program.b), style
+        self.program, self.d, (self.floor, self.together, self.damped) = (
+            program,
+            len(program.b),
+            style,
+        )
         (lower, upper), d = program.limits, self.d
         self.equal = equal = lower == upper
         limited = np.isfinite(program.limits) & ~equal
@@ -102,7 +107,8 @@ class Interior:
         before = self.errors
         self._linearise()
         self.spoilt = not self.errors <= _SPOILT * max(before, _HARMLESS)
-        if min(lengths) > 0.5 and self.errors == self.distance and self.errors > 0.7 * before:
+        stuck = min(lengths) > 0.5 and self.errors == self.distance and self.errors > 0.7 * before
+        if stuck and not self.damped:
             self.floor /= _LOWER if self.floor > _LOWEST_FLOOR else 1  # it held that step back
 
     def side(self) -> Array:
@@ -127,4 +133,7 @@ class Interior:
 
     def _factor(self) -> Solve:
         extra = self.work[barrier.EXTRA]
-        return self.program.saddle.factor(extra, floors(self.floor, *self.sizes))
+        saddle, least = self.program.saddle, floors(self.floor, *self.sizes)
+        if self.damped:
+            extra = np.maximum(extra, np.where(saddle.signs > 0, *least))
+        return saddle.factor(extra, least)

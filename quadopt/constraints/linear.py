@@ -7,7 +7,7 @@ import numpy as np
 from quadopt.constraints.certificates import refuse_if_no_optimum
 from quadopt.constraints.convexity import check_convex
 from quadopt.constraints.methods import ACTIVE_SET, INTERIOR, proposals
-from quadopt.constraints.program import PROMISED, Candidate, Program
+from quadopt.constraints.program import CONDITIONS, ON_ACTIVE_SET, Candidate, Program
 from quadopt.constraints.saddle import Saddle
 from quadopt.display import progress_bar
 from quadopt.errors import NotPositiveDefiniteError
@@ -15,12 +15,12 @@ from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.factor import DOUBLE
-from quadopt.linalg.kernels.saddle import loosen
+from quadopt.linalg.kernels.saddle import PROMISED, loosen
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.vectors import peaks, worst_ratio
 from quadopt.solution import Solution
 from quadopt.solvers.driver import unattainable
-from quadopt.types import Array, Matrix
+from quadopt.types import EPS, Array, Matrix
 
 _AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
 _NO_BOUNDS = np.array([[-np.inf], [np.inf]])
@@ -63,8 +63,12 @@ def _without_far(
         return None
     try:
         solution = _solved(quadratic, C, loose, controls, reuse=units is None)
-    except NotPositiveDefiniteError:
-        return None
+    except NotPositiveDefiniteError as error:
+        if (ray := error.certificate) is not None:  # which a far limit may stop
+            moves, terms = np.append(ray, C @ ray), np.append(0 * ray + EPS, abs(C) @ np.abs(ray))
+            if (np.array([-moves, moves]) > PROMISED * terms)[loose != limits].any():
+                return None
+        raise
     levels = np.append(solution.w, C @ solution.w)
     outside = np.array([levels < limits[0], levels > limits[1]])[loose != limits].any()
     return solution if solution.converged and not outside else None
@@ -98,9 +102,10 @@ def _saddle(quadratic: Quadratic, C: Matrix, limits: Array, reuse: bool) -> Sadd
     if reuse and isinstance(known, Saddle) and _equal(known.given, C):
         return known
     entries = A.entries()
+    rounding = known.rounding if isinstance(known, Saddle) else 0.0
     if not (known or quadratic.semidefinite or DOUBLE in A.factors):
-        check_convex(entries)
-    A.cache["saddle"] = saddle = Saddle(entries, C, quadratic.b, limits)
+        rounding = check_convex(entries)
+    A.cache["saddle"] = saddle = Saddle(entries, C, quadratic.b, limits, rounding)
     return saddle
 
 
@@ -126,7 +131,7 @@ def _solved(
         nonlocal suspected
         if not suspected:
             suspected = True
-            refuse_if_no_optimum(program)
+            refuse_if_no_optimum(program, bounded_below=quadratic.semidefinite)
 
     with progress_bar(controls.progress, "step") as bar:
         for step in proposals(program, w0, tol or 0.0, suspect) if controls.max_iter != 0 else ():
@@ -143,14 +148,22 @@ def _solved(
     best = best or program.judge(step.x if step else program.start(w0)[0])
     if not best.error <= (PROMISED if tol is None else tol):
         failure = "; rounding stopped all progress, and no proof was found that there is no minimum"
+        if quadratic.semidefinite:
+            failure = "; rounding stopped all progress. If X is ill-conditioned, raise lam"
         if controls.max_iter is not None and len(trace) > controls.max_iter:
             failure = f"; it reached max_iter={controls.max_iter}. Raise it"
         elif tol is not None and best.error <= PROMISED:
             failure = f"; {unattainable(best.error, tol)}"
     x, objective = saddle.x_units * best.x, best.objective / saddle.weight
-    trace[-1] = best.error, objective
-    evidence = "the optimality conditions" + ", on an exact active set" * best.exact
+    error, reason = best.error + saddle.rounding, _REASONS[method]
+    if saddle.rounding:  # which bounds what that shift has done to the conditions
+        objective -= saddle.rounding / 2 * float(saddle.curvatures @ x[:d] ** 2)
+        reason += f"; A is indefinite by float32's rounding, so the conditions hold to {error:.0e}"
+        if tol is not None and error > tol and not failure:
+            failure = f"; {unattainable(error, tol)}"
+    trace[-1] = error, objective
+    evidence = ON_ACTIVE_SET if best.exact else CONDITIONS
     return Solution(
-        x[:d], objective, best.error, not failure, method, _REASONS[method] + failure, 0.0, trace,
+        x[:d], objective, error, not failure, method, reason + failure, 0.0, trace,
         None, "" if failure else evidence, x[d:], best.z / saddle.gradient_units,
     )  # fmt: skip

@@ -8,15 +8,21 @@ import numpy as np
 
 from quadopt.constraints.finish import finish, persist
 from quadopt.constraints.interior import Interior, Style
-from quadopt.constraints.program import PROMISED, Candidate, Program
+from quadopt.constraints.program import Candidate, Program
 from quadopt.linalg.kernels.pivoting import pivot
+from quadopt.linalg.kernels.saddle import PROMISED
 from quadopt.types import Array
 
 ACTIVE_SET, INTERIOR = "active set", "interior point"
 MOST_UPDATED = 400  # free unknowns or held rows; with more, a new factor at each step is quicker
 NO_ROOT = np.empty((0, 0))
 
-_STYLES = Style(1e-9, False), Style(1e-13, True), Style(1e-7, False), Style(1e-10, True)
+_STYLES = [
+    Style(1e-9, together=False, damped=False),
+    Style(1e-8, together=False, damped=True),
+    Style(1e-13, together=True, damped=False),
+    Style(1e-7, together=True, damped=True),
+]
 _FINISH_FROM, _FINISH_AGAIN = 1e-7, 30  # the distance, and its fall before the next try
 # Steps without halving the distance: to try the finish anyway, to look for a proof, and to give up.
 _IDLE, _SUSPECT, _STALLED = 12, 24, 48
@@ -68,7 +74,7 @@ def proposals(
             yield proposal
         if tried:  # the first may only have had the wrong floor
             suspect()
-            if least <= PROMISED:
+            if least <= PROMISED and style.together:
                 return
 
 
@@ -88,7 +94,7 @@ def _from_inside(
         else:
             yield Proposal(INTERIOR, path.x, distance, path.objective)
         if distance <= due or (idle and not idle % _IDLE):
-            if optimum := finish(program, path.x, path.side()):
+            if optimum := finish(program, path.x, path.side(), style.damped):
                 yield _proposed(INTERIOR, optimum)
             if distance <= _FINISH_FROM:  # in case no active set is ever found
                 closest = path.x.copy(), path.side()
@@ -96,7 +102,7 @@ def _from_inside(
             due = min(due, distance / _FINISH_AGAIN)
         if idle == _SUSPECT:
             suspect()
-        if idle == _STALLED or distance < _CLOSEST:
+        if idle >= (_STALLED if least > _FINISH_FROM else _IDLE) or distance < _CLOSEST:
             break
-    if closest and (optimum := persist(program, *closest)):
+    if closest and style.together and (optimum := persist(program, *closest)):
         yield _proposed(INTERIOR, optimum)

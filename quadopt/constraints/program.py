@@ -10,8 +10,9 @@ from quadopt.linalg.kernels.saddle import begin, measure, pull, subtract_product
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.types import Array
 
-PROMISED = 1e-9  # each condition, against its own terms
 EXACT = 1e-11  # the same where the active set is known: rounding, and what dust makes of it
+CONDITIONS = "the optimality conditions"
+ON_ACTIVE_SET = f"{CONDITIONS}, on an exact active set"
 _LOPSIDED = 1e8  # the largest ratio of y to w that is believed
 _NONE = np.empty(0)
 _TOUCHING = 1e-9  # of its terms, the distance at which a warm start's row counts as held
@@ -58,7 +59,9 @@ class Program(NamedTuple):
     def judge(self, x: Array, settled: bool = False, remainder: Array = _NONE) -> Candidate:
         """Recompute the conditions at a copy of x, by compensated arithmetic."""
         x, z = x.copy(), np.empty(len(self.b))
-        *errors, objective = measure(self.saddle.rows, self.b, self.limits, x, remainder, z)
+        *errors, objective = measure(
+            self.saddle.rows, self.b, self.limits, x, remainder, z, self.saddle.steepest
+        )
         return Candidate(x, z, max(errors), objective, settled)
 
     def pull(self, x: Array) -> Array:

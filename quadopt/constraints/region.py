@@ -16,6 +16,7 @@ from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.protocol import Solver
 
+_TOGETHER_FROM, _TOGETHER_UP_TO = 16, 150  # columns that repay a kernel, and the order it suits
 FORMED_UP_TO = 5000  # the order up to which a singular, matrix-free A is formed from its products
 
 
@@ -30,29 +31,48 @@ def check_solver(solver: Solver | None, constraints: Constraints | None) -> None
 @np.errstate(all="ignore")
 def minimise_within(
     column: Callable[[int | None], tuple[Quadratic, Faces]],
+    whole: Quadratic | None,
     shape: tuple[int, ...],
     bounds: Bounds | None,
     constraints: Constraints | None,
     controls: Controls,
 ) -> Solution:
-    """Solve for a w of this shape. `column(j)` gives each quadratic; j is None if w is 1-D."""
+    """Solve for a w of this shape. `column(j)` gives each quadratic; j is None if w is 1-D.
+
+    `whole` is the quadratic of all the columns, if they share A and we may choose the method.
+    """
     if len(shape) == 1:
         return _one(*column(None), bounds, constraints, controls)
-    w, parts = np.zeros(shape) if controls.w0 is None else controls.w0.copy(), []
-    w = np.clip(w, *bounds) if bounds else w
-    for j in range(shape[1]):
+    together = None
+    if whole and controls.plain and shape[1] >= _TOGETHER_FROM and shape[0] <= _TOGETHER_UP_TO:
+        from quadopt.constraints.together import minimise_together  # loads Numba
+
+        together = minimise_together(whole, bounds, constraints)
+    if together:
+        first, good = together
+        w, y, z, parts = first.w, first.multipliers, first.bound_multipliers, [first]
+    else:
+        w, good, parts = (
+            np.zeros(shape) if controls.w0 is None else controls.w0.copy(),
+            np.zeros(shape[1], bool),
+            [],
+        )
+        w = np.clip(w, *bounds) if bounds else w
+        y, z = np.empty((len(constraints.lower) if constraints else 0, shape[1])), np.empty(shape)
+    assert y is not None and z is not None
+    for j in np.flatnonzero(~good).tolist():
         own = bounds and bounds.column(j)
         try:
-            parts.append(_one(*column(j), own, constraints, controls.narrowed(w, j)))
+            parts.append(part := _one(*column(j), own, constraints, controls.narrowed(w, j)))
         except (InfeasibleError, NotPositiveDefiniteError) as error:
-            error.add_note(f"This was found for column {j}.")
+            error.args = (f"For column {j}: {error}",)
             raise
-        w[:, j] = parts[-1].w
+        w[:, j], y[:, j], z[:, j] = part.w, part.multipliers, part.bound_multipliers
     return replace(
         side_by_side(parts, w),
         active=bounds and bounds.active(w),
-        multipliers=np.array([part.multipliers for part in parts]).T,
-        bound_multipliers=np.array([part.bound_multipliers for part in parts]).T,
+        multipliers=y,
+        bound_multipliers=z,
     )
 
 

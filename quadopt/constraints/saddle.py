@@ -37,6 +37,10 @@ class Saddle:
         The caller's C.
     curvatures : ndarray of shape (d,)
         The diagonal of the caller's A.
+    steepest : float
+        The largest entry of the scaled A.
+    rounding : float
+        The share of its diagonal that is added to a float32 A which rounding has left indefinite.
     weight : float
         What multiplies the objective.
     x_units : ndarray of shape (d + m,)
@@ -47,7 +51,9 @@ class Saddle:
         K, as kernels take it.
     """
 
-    def __init__(self, A: Matrix, C: Matrix, b: Array, limits: Array) -> None:
+    def __init__(
+        self, A: Matrix, C: Matrix, b: Array, limits: Array, rounding: float = 0.0
+    ) -> None:
         m, d = C.shape
         self.d, self.size, self.given = d, d + m, C
         stored = [
@@ -56,9 +62,15 @@ class Saddle:
         self.dense = (area := d * (d + 2 * m)) <= max(_SMALL, (stored[0] + 2 * stored[1]) / _FULL)
         C = dense(C) if self.dense else C if sparse.issparse(C) else sparse.csr_array(C)
         self.curvatures = A.diagonal().copy()
+        if rounding:
+            A = A + (sparse.diags_array if sparse.issparse(A) else np.diag)(
+                rounding * self.curvatures
+            )
         units, self.weight = equilibrate(self.curvatures, C, b, limits)
         columns, rows = units[:d], units[d:, None]
         self.gradient_units = self.weight * columns
+        diagonal = self.gradient_units * columns * self.curvatures
+        self.steepest, self.rounding = float(diagonal.max()), rounding
         self.x_units = np.append(columns, rows / self.weight)
         self.level_units = np.append(1 / columns, rows)
         if self.dense:

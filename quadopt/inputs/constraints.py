@@ -7,8 +7,9 @@ from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, as_real
 from quadopt.inputs.bounds import check_limit
+from quadopt.inputs.regression import shared_labels
 from quadopt.inputs.sparse import as_csr, check_finite_entries
-from quadopt.inputs.tables import Labels
+from quadopt.inputs.tables import Labels, row_labels
 from quadopt.types import Array, Matrix, Names, Unchecked
 
 _FORMS = "a LinearConstraint, a tuple (C, lo, hi) meaning lo <= C @ w <= hi, or a list of them"
@@ -51,6 +52,8 @@ def _is_one(value: Unchecked) -> bool:
 
 def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constraints:
     given, lower, upper = value if isinstance(value, tuple) else (value.A, value.lb, value.ub)
+    if hasattr(lower, "index") or hasattr(upper, "index"):
+        shared_labels(row_labels(given) if hasattr(given, "columns") else None, lo=lower, hi=upper)
     if type(given) is not np.ndarray and sparse.issparse(given):
         C = as_csr(given.reshape(1, -1) if given.ndim == 1 else given, f"C in {name}").copy()
         check_finite_entries(C, f"C in {name}")
@@ -75,7 +78,7 @@ def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constr
         check_limit(lo, f"lo in {name}", np.inf)
         check_limit(hi, f"hi in {name}", -np.inf)
         i = np.argmax(lo > hi)
-        raise ValueError(f"The limits of {name} cross at row {i}: {lo[i]:g} is above {hi[i]:g}.")
+        raise ValueError(f"The limits of {name} cross at row {i}: {lo[i]} is above {hi[i]}.")
     return Constraints(C, lo, hi)
 
 

@@ -48,7 +48,7 @@ def as_data(
     if y is None:
         raise ValueError("A fit requires y to be passed, but the target y is None.")
     if type(y) is not np.ndarray or sample_weight is not None:
-        _check_labels(X=table.labels, y=row_labels(y), sample_weight=row_labels(sample_weight))
+        check_labels(X=table.labels, y=row_labels(y), sample_weight=row_labels(sample_weight))
     targets = None
     if _is_frame(y):
         values, targets, *_ = as_table(y, "y")
@@ -66,7 +66,8 @@ def as_data(
     return Data(table, y, weights, targets)
 
 
-def _check_labels(**indexes: Labels) -> None:
+def check_labels(**indexes: Labels) -> None:
+    """Refuse pandas arguments whose rows would be paired wrongly."""
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in labelled[1:]:
         if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):

@@ -48,7 +48,9 @@ def solve_bounded(
         faces = _RidgeFaces(rows, own, solver)
         return faces.quadratic, faces
 
-    return minimise_within(column, design.cross.shape, bounds, constraints, controls)
+    shared = design.y.ndim == 2 and solver is None and not penalty.per_target
+    whole = LeastSquares(gram_operator(design, penalty)) if shared else None
+    return minimise_within(column, whole, design.cross.shape, bounds, constraints, controls)
 
 
 class _Held(NamedTuple):

@@ -37,6 +37,10 @@ class Moments(NamedTuple):
         link = (move * self.weight)[: len(self.products.high), None] * gap
         return Moments(weight, self.mean + move, self.products + other.products + link)
 
+    def faded(self, factor: float) -> "Moments":
+        """Return the moments with every weight multiplied by a factor."""
+        return self._replace(weight=self.weight * factor, products=self.products * factor)
+
     def reordered(self, columns: Array, targets: Index | int) -> "Moments":
         """Return the moments of these columns and targets."""
         d = len(self.products.high)

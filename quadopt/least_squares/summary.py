@@ -21,6 +21,7 @@ from quadopt.types import Array, Index
 # Rows in memory can be read again to refine a fit, so their summary may be a little rougher.
 SELECTION_LIMIT = 1e-5
 _FEW_ROWS = 250_000  # rows × columns², up to which exact moments take under a millisecond
+_FADED = 1e-200  # a weight below which the moments would soon underflow
 _COPIED_AT_ONCE = 2**21  # entries of X
 
 
@@ -94,6 +95,18 @@ class Summary(NamedTuple):
             shift=self.shift[both], offset=self.offset[both], R=self.R[:, columns],
             U=self.U[:, targets], rest=self.rest[targets],
             moments=self.moments and self.moments.reordered(columns, targets),
+        )  # fmt: skip
+
+    def faded(self, factor: float) -> "Summary | None":
+        """Return the summary with every weight multiplied by a factor; None if all underflow."""
+        if factor < 1 and not self.top_weight * factor > _FADED:
+            return None
+        root, moments = factor**0.5, self.moments and self.moments.faded(factor)
+        return self._replace(
+            weight=factor * self.weight, log_weight=self.log_weight + self.rows * np.log(factor),
+            R=root * self.R, U=root * self.U, rest=factor * self.rest,
+            top_weight=factor * self.top_weight,
+            moments=moments if moments and moments.in_range() else None,
         )  # fmt: skip
 
     def about(self, origin: "Summary") -> Array:

@@ -72,7 +72,9 @@ class Operator(ABC):
     def entries(self) -> Matrix:
         """Return the matrix, sparse if it can be, which the caller must not change."""
         require_dense(self, 3)
-        return self.toarray()
+        matrix = self.toarray()
+        thin = self.opaque and 10 * np.count_nonzero(matrix) < matrix.size
+        return sparse.csr_array(matrix) if thin else matrix
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         require_dense(self, 2)

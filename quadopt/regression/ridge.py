@@ -1,17 +1,19 @@
 """Ridge regression: minimise Σ sᵢ(yᵢ − xᵢ·w − c)² + Σ λⱼwⱼ²."""
 
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quadopt.inputs.controls import Keywords
 from quadopt.inputs.regression import as_data
+from quadopt.inputs.stacks import as_stack
 from quadopt.least_squares.prepare import PRODUCTS_ONLY, FirstPass
 from quadopt.least_squares.primal import LeastSquares, RowWatch
 from quadopt.least_squares.sparse_gram import gram_operator
 from quadopt.problem import Posed, QuadraticProblem, as_problem
 from quadopt.regression.fit import RidgeFit
+from quadopt.regression.many.stacked import ridge_stacked
 from quadopt.regression.sources import InMemory, open_source
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.cholesky import Cholesky
@@ -39,7 +41,9 @@ def ridge(
     Parameters
     ----------
     X : array_like, sparse matrix or data frame, of shape (n, d)
+        Or a stack of m data sets, of shape (m, n, d).
     y : array_like of shape (n,) or (n, k)
+        For a stack, (m, n) or (m, n, k).
     lam : float or array_like of shape (d,) or (1, k)
         The penalty, scikit-learn's ``alpha``: one for all, per feature or per target. Zeros are
         allowed, and dependent columns then get the minimum-norm fit. A Series is matched to a
@@ -63,12 +67,21 @@ def ridge(
     Returns
     -------
     RidgeFit
+        For a stack, a `StackedFit`.
 
     Examples
     --------
     >>> ridge([[0], [1], [2]], [1, 3, 5], 2.0, fit_intercept=True).coef.round(6)
     array([1.])
     """
+    if getattr(X, "ndim", 0) != 2 and (stack := as_stack(X, "X")) is not None:
+        options = {
+            "fit_intercept": fit_intercept, "standardize": standardize,
+            "sample_weight": sample_weight, "lower": lower, "upper": upper,
+            "constraints": constraints, "solver": solver, **keywords,
+        }  # fmt: skip
+        given = {key: value for key, value in options.items() if value is not None}
+        return cast(RidgeFit, ridge_stacked(stack, y, lam, ridge, given))  # see Returns
     chosen = as_solver(solver)
     first = FirstPass(
         direct=chosen is None or isinstance(chosen, Cholesky),

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quadopt.inputs.controls import Keywords
+from quadopt.inputs.controls import Keywords, as_number
 from quadopt.inputs.regression import as_data
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.labelled import Accumulated, LabelledSummary
@@ -13,7 +13,7 @@ from quadopt.regression.migrations import accumulator_state
 from quadopt.regression.sources import Summarised
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.protocol import Solver
-from quadopt.types import TableLike
+from quadopt.types import ConstraintsLike, TableLike
 
 
 class RidgeAccumulator(Accumulated):
@@ -59,6 +59,14 @@ class RidgeAccumulator(Accumulated):
         self._seen = self._seen.joined(LabelledSummary.of(data))
         return self
 
+    def forget(self, factor: float) -> "RidgeAccumulator":
+        """Multiply the weight of every row so far by a factor from 0 to 1, and return itself."""
+        if (factor := as_number(factor, "factor")) > 1:
+            raise ValueError(f"factor must be between 0 and 1, but is {factor}.")
+        summary = self._seen.summary
+        self._seen = self._seen._replace(summary=summary and summary.faded(factor))
+        return self
+
     def __add__(self, other: object) -> "RidgeAccumulator":
         if isinstance(other, int) and not other:  # where sum() starts
             other = RidgeAccumulator()
@@ -79,6 +87,7 @@ class RidgeAccumulator(Accumulated):
         standardize: bool = False,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
+        constraints: ConstraintsLike = None,
         solver: str | Solver = "auto",
         **keywords: Unpack[Keywords],
     ) -> RidgeFit:
@@ -86,7 +95,7 @@ class RidgeAccumulator(Accumulated):
 
         Parameters
         ----------
-        lam, fit_intercept, standardize, lower, upper, solver, **keywords
+        lam, fit_intercept, standardize, lower, upper, constraints, solver, **keywords
             As for `ridge`.
 
         Returns
@@ -95,7 +104,8 @@ class RidgeAccumulator(Accumulated):
         """
         source = Summarised(self._seen, fit_intercept, standardize)
         penalty, bounds = source.penalty(lam), source.bounds(lower, upper)
-        return RidgeFit(*source.fit(penalty, bounds, as_solver(solver), source.controls(keywords)))
+        rows, controls = source.constraints(constraints), source.controls(keywords)
+        return RidgeFit(*source.fit(penalty, bounds, as_solver(solver), controls, rows))
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(accumulator_state(state))

@@ -20,6 +20,7 @@ MARGIN = 5  # an estimate must be so many times below the floor; a proven bound 
 _TINY = 1e-300  # a w that is any shorter has too few digits to judge
 _RUNNING_MARGIN = 2  # a running residual aims so much lower than the recomputed one must be
 _RUNNING_ROUNDING = 16  # and this far below the rounding of its rows, as it has none of its own
+_CLEAR = 1e-10  # a scaled eigenvalue that a poor estimate could not give a singular matrix
 _SAMPLE = 8  # columns, with the worst residuals, that speak for all those behind one exact factor
 
 
@@ -96,6 +97,15 @@ def certify(
     return _without_factor(quadratic, point, standard)
 
 
+def certify_each(correction: Array, least_eigenvalue: Array, hidden: Array) -> Array:
+    """Say which members of a batch pass, by the rule for a compensated correction.
+
+    `hidden` is the relative error that the rounding of that residual could hide. A member that is
+    nearly singular is left for the ordinary route, which alone may refuse it.
+    """
+    return (MARGIN * np.maximum(correction, hidden) <= DIRECT_FLOOR) & (least_eigenvalue > _CLEAR)
+
+
 def running_excess(quadratic: Quadratic, point: Point, standard: Standard) -> float:
     """Forecast the excess from a solver's running residual, which tells it when to stop.
 
@@ -136,6 +146,13 @@ def _in_doubt(quadratic: Quadratic, sensitivity: Sensitivity, standard: Standard
     # The promise allows κε, and so any rounding at an exposure of at most 1.
     may = (exposure > 1) & (2 * EPS * condition * exposure > standard.floor)
     return bool(may.any() if isinstance(may, np.ndarray) else may)
+
+
+def columns_in_doubt(quadratic: Quadratic, point: Point, factor: Factor) -> bool:
+    """Say whether a float64 residual at this point is too rough for any of its columns."""
+    return _in_doubt(
+        quadratic, quadratic.sensitivity(point, factor), Standard(None, DIRECT_FLOOR, factor)
+    )
 
 
 def _largest_correction(quadratic: Quadratic, condition: float, standard: Standard) -> float:

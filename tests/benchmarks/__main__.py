@@ -13,6 +13,7 @@ GROUPS = [
     "factor",
     "graphs",
     "constrained",
+    "many",
     "selection",
     "clients",
     "interfaces",

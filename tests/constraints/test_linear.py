@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, sparse
-from scipy.optimize import LinearConstraint, isotonic_regression, nnls
+from scipy.optimize import LinearConstraint, isotonic_regression, linear_sum_assignment, nnls
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import quadopt
@@ -252,3 +252,39 @@ def test_matrix_free_bounds_take_few_products(rng):
     b += 0.003 * rng.standard_normal(6400)
     w = quadopt.solve(LinearOperator((6400, 6400), times, dtype=float), b, lower=0, upper=1).w
     assert len(products) < 400 and abs(w - (w + b - times(w)).clip(0, 1)).max() < 1e-13
+
+
+def test_huge_costs_hide_no_small_ones():
+    k, rng = 70, np.random.default_rng(1)
+    each, every = sparse.eye_array(k), np.ones((1, k))
+    C = sparse.vstack([sparse.kron(each, every), sparse.kron(every, each)])
+    costs = np.where(rng.random((k, k)) < 0.5, 1e12, np.subtract.outer(range(k), range(k)) ** 2)
+    w = quadopt.solve(
+        sparse.csr_array((k * k, k * k)), -costs.ravel(), lower=0, constraints=(C, 1, 1)
+    ).w
+    assert costs.ravel() @ w == pytest.approx(costs[linear_sum_assignment(costs)].sum())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_drift_along_an_unbounded_set_of_minimisers(seed):
+    rng = np.random.default_rng(seed)
+    C = 1.0 * rng.integers(-3, 4, (135, 450)) * (rng.random((135, 450)) < 0.01)
+    w, held = rng.standard_normal(450) * (rng.random(450) < 0.6), rng.random(135) < 0.5
+    b = C.T @ (held * rng.random(135)) - (w == 0) * rng.random(450) * (rng.random(450) < 0.6)
+    rows = C, -np.inf, C @ w + ~held
+    found = quadopt.solve(
+        np.zeros((450, 450)), b, lower=np.where(w, -np.inf, 0), constraints=rows
+    ).w
+    assert b @ found == pytest.approx(b @ w, abs=1e-8) and np.all(C @ found <= rows[2] + 1e-8)
+
+
+def test_a_singular_float32_covariance(rng):
+    R = rng.standard_normal((20, 100)).astype(np.float32)
+    solution = quadopt.solve(R.T @ R, np.zeros(100), lower=0, constraints=(np.ones(100), 1, 1))
+    assert abs(R @ solution.w).max() < 1e-5 and "float32" in solution.reason
+
+
+def test_limits_in_another_order_are_refused():
+    C = pd.DataFrame(np.eye(2), ["r", "s"])
+    with pytest.raises(ValueError, match="hi's index differs"):
+        quadopt.solve(np.eye(2), [1, 1], constraints=(C, 0, pd.Series({"s": 1, "r": 2})))

@@ -48,3 +48,9 @@ def short(_: object) -> tuple[Signature, Callable[..., ir.Value]]:
         return context.get_dummy_value()
 
     return numba.types.void(), build
+
+
+def inlined_unreordered(function: Function) -> Function:
+    """As `inlined`, for `unreordered` kernels."""
+    options = _OPTIONS | {"fastmath": False}
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function)

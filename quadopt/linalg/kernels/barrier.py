@@ -101,9 +101,9 @@ def correct(d: int, walls: Array, work: Array, primal: float, dual: float, gap: 
     after = 0.0
     for wall in walls:
         after += (wall.s + primal * wall.ds) * (wall.z + dual * wall.dz)
-    centre = min(after / gap, 1.0) ** 3 * gap / len(walls)
+    share = min(after / gap, 1.0) ** 3
     for wall in walls:
-        wall.aim += centre - wall.ds * wall.dz
+        wall.aim += share * gap / len(walls) - wall.ds * wall.dz
     right_side(d, walls, work)
 
 

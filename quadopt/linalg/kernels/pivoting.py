@@ -12,7 +12,7 @@ changes only the path. Along a flat direction the step is then long, and ends at
 import numpy as np
 
 from quadopt.linalg.kernels import U, kernel
-from quadopt.linalg.kernels.saddle import Rows, pull, subtract_product
+from quadopt.linalg.kernels.saddle import Rows, begin, measure, pull, subtract_product
 from quadopt.types import EPS, Array
 
 _NOISE = 1e-13  # the share of its own diagonal below which a pivot is rounding
@@ -77,15 +77,18 @@ def _drop(L: Array, M: Array, place: int, free: int, held: int, turns: Array) ->
 
 
 @kernel
+def workspace(d: int, size: int, most: int) -> tuple[Array, ...]:
+    """Return room for L, M, S and the vectors, where at most so many are free or held."""
+    free, held = min(most, d), min(most, size - d)
+    return (
+        np.empty((free, free)), np.empty((held, free)), np.empty((held, held)),
+        np.empty((3, size)), np.empty((4, size)), np.empty((4, size), np.int64),
+    )  # fmt: skip
+
+
+@kernel
 def pivot(
-    K: Rows,
-    root: Array,
-    b: Array,
-    limits: Array,
-    x: Array,
-    side: Array,
-    most: int,
-    budget: int,
+    K: Rows, root: Array, b: Array, limits: Array, x: Array, side: Array, most: int, budget: int
 ) -> int:
     """Move x and `side` to the optimum, and return the steps taken; negative if it gave up.
 
@@ -93,15 +96,30 @@ def pivot(
     root·rootᵀ plus a diagonal, which is all that K's first d values hold. A row of A is then made
     only when it is needed.
     """
+    return _pivot(
+        K, root, b, limits, x, side, workspace(len(b), len(x), most), budget, np.bool_(True)
+    )
+
+
+@kernel
+def _pivot(
+    K: Rows,
+    root: Array,
+    b: Array,
+    limits: Array,
+    x: Array,
+    side: Array,
+    space: tuple[Array, ...],
+    budget: int,
+    refine: bool,
+) -> int:
     starts, ends, _, values = K
     d, size, lower, upper = len(b), len(x), limits[0], limits[1]
-    most_free, most_held = min(most, d), min(most, size - d)
-    L, M = np.empty((most_free, most_free)), np.empty((most_held, most_free))
-    S, turns = np.empty((most_held, most_held)), np.empty((2, most_free))
-    F, W = np.empty(most_free, np.int64), np.empty(most_held, np.int64)
-    dw, dy, room = np.empty(most_free), np.empty(most_held), np.empty((3, size))
+    L, M, S, room, vectors, lists = space
+    most_held, most_free = M.shape
+    turns, dw, dy = vectors, vectors[2], vectors[3]
+    F, W, barred, waiting = lists[0], lists[1], lists[2], lists[3]
     g, low, terms = room[0], room[1], room[2]
-    barred, waiting = np.empty(size, np.int64), np.empty(size, np.int64)
 
     free = held = entering = version = refinements = 0
     stored, last, precise, fresh, newest = d, np.inf, False, False, -1
@@ -178,9 +196,9 @@ def pivot(
             # Go as far as the bounds, and the signs of the multipliers, allow.
             length, block, change, longest = 1.0, -1, 0.0, 0.0
             for k in range(free):
-                space = (upper[F[k]] if dw[k] > 0 else lower[F[k]]) - x[F[k]]
-                if abs(space) < length * abs(dw[k]):
-                    length, block = abs(space / dw[k]), k
+                way = (upper[F[k]] if dw[k] > 0 else lower[F[k]]) - x[F[k]]
+                if abs(way) < length * abs(dw[k]):
+                    length, block = abs(way / dw[k]), k
             for i in range(held):
                 j = W[i]
                 if side[j] * dy[i] < 0 and lower[j] < upper[j] and abs(x[j]) < length * abs(dy[i]):
@@ -255,6 +273,8 @@ def pivot(
         if chosen >= 0:
             side[chosen] = 0 if chosen < d else -1 if lower[chosen] + g[chosen] > 0 else 1
             waiting[0], entering, newest, refinements, last = chosen, 1, chosen, 0, np.inf
+        elif not refine:
+            return step + 1
         elif not precise:
             precise = True
             pull(K, b, x, room)
@@ -263,3 +283,55 @@ def pivot(
         else:
             refinements += 1
     return -budget - 1
+
+
+@kernel
+def pivot_each(
+    low: int,
+    high: int,
+    K: Rows,
+    B: Array,
+    R: Array,
+    limits: Array,
+    X: Array,
+    sides: Array,
+    Z: Array,
+    measured: Array,
+) -> None:
+    """Solve for rows low..high of B or, given their residuals R, correct and measure those answers.
+
+    `limits` has one pair for all, or one for each. `measured` gets each one's error, objective and
+    relative correction.
+    """
+    d, size, root, none = B.shape[1], X.shape[1], np.empty((0, 0)), np.empty(0)
+    shifted, move, level, budget = (
+        np.empty((2, size)),
+        np.empty(size),
+        np.empty(size),
+        50 + 8 * size,
+    )
+    room, refine = workspace(d, size, size), np.bool_(False)  # a literal would compile it again
+    for t in range(low, high):
+        x, side, own = X[t], sides[t], limits[t if len(limits) > 1 else 0]
+        if not len(R):
+            begin(d, own, x, side)
+            _pivot(K, root, B[t], own, x, side, room, budget, refine)
+            continue
+        for i in range(size):
+            move[i], level[i] = x[i] if i < d else 0.0, 0.0
+        if size > d:
+            subtract_product(K, move, level)
+        for i in range(size):
+            at = x[i] if i < d else -level[i]
+            shifted[0, i], shifted[1, i], move[i] = own[0, i] - at, own[1, i] - at, x[i] - move[i]
+        steps = _pivot(K, root, R[t], shifted, move, side, room, budget, refine)
+        change = longest = 0.0
+        for i in range(size):
+            if i < d:
+                x[i] = x[i] + move[i] if side[i] == 0 else own[max(side[i], 0), i]
+                change, longest = max(change, abs(move[i])), max(longest, abs(x[i]))
+            else:
+                x[i] = move[i]
+        feasibility, stationarity, gap, measured[t, 1] = measure(K, B[t], own, x, none, Z[t], 1.0)
+        measured[t, 0] = max(feasibility, stationarity, gap) if steps > 0 else np.inf
+        measured[t, 2] = change / longest if change else 0.0

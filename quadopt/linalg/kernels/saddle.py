@@ -26,6 +26,8 @@ _SLACK = 64 * EPS  # of its terms, by which a level or a force must be wrong to 
 _GAP = 1e3  # between the sizes of real limits and those that stand for infinity
 _CROSSTALK = 1e-5
 _DUST = 1e-4  # no row's terms count as smaller than this share of the largest
+PROMISED = 1e-9  # each condition, against its own terms
+_HUGE = 10
 _GROWTH = 30  # the most that terms count for, against the data, in showing that an optimum exists
 
 
@@ -90,12 +92,13 @@ def pull(K: Rows, b: Array, x: Array, out: Array) -> None:
 
 @unreordered
 def measure(
-    K: Rows, b: Array, limits: Array, x: Array, remainder: Array, z: Array
+    K: Rows, b: Array, limits: Array, x: Array, remainder: Array, z: Array, steepest: float
 ) -> tuple[float, float, float, float]:
     """Return the relative errors in feasibility, stationarity and the gap, and the objective.
 
     It first puts w within its bounds and clears multipliers that point to no limit. It fills in the
     bounds' multipliers z. `remainder` is what rounding has taken from x, or is empty.
+    `steepest` is the largest entry of A.
     """
     d, lower, upper, room = len(b), limits[0], limits[1], np.empty((3, len(x)))
     for i in range(len(x)):
@@ -108,11 +111,9 @@ def measure(
 
     longest = heaviest = load = reach = linear = gap_terms = balance = 0.0
     for i in range(d):
-        longest, heaviest, load = (
-            max(longest, abs(x[i])),
-            max(heaviest, terms[i]),
-            max(load, abs(b[i])),
-        )
+        longest = max(longest, abs(x[i]))
+        if lower[i] < x[i] < upper[i]:  # a huge cost that only holds an unknown down tells nothing
+            heaviest, load = max(heaviest, terms[i]), max(load, abs(b[i]))
         linear, gap_terms = linear + b[i] * x[i], gap_terms + terms[i] * abs(x[i])
         balance += x[i] * (high[i] + low[i])
     feasibility = stationarity = gap = 0.0
@@ -120,8 +121,9 @@ def measure(
         below, above = (lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i]
         if max(below, above) > 0:
             feasibility = max(feasibility, max(below, above) / (terms[i] + _DUST * longest))
-        if max(below, above) > 0 or x[i] != 0:
-            reach = max(reach, abs(upper[i] if above > below else lower[i]))
+        nearer = abs(upper[i] if above > below else lower[i])
+        if max(below, above) > -_DUST * nearer:
+            reach = max(reach, nearer)
         if x[i] != 0:
             gap += abs(x[i] * (above if x[i] > 0 else below))
             balance -= x[i] * (high[i] + low[i])
@@ -139,13 +141,18 @@ def measure(
 
     # Where there is no optimum x runs off, and all looks small against its terms. So the errors
     # must also be small against the data: b, and the limits that x has reached.
-    subtract_product(K, remainder, low)
-    for i in range(len(x)):
-        if i < d and z[i] == 0 and load > 0:
-            stationarity = max(stationarity, abs(high[i] + low[i]) / (_GROWTH * max(load, reach)))
-        elif i >= d and reach > 0:
-            outside = max((lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i])
-            feasibility = max(feasibility, outside / (_GROWTH * reach))
+    for exactly in False, True:
+        force = level = 0.0
+        for i in range(len(x)):
+            if i < d and z[i] == 0 and load > 0:
+                force = max(force, abs(high[i] + low[i]) / (_GROWTH * max(load, reach * steepest)))
+            elif i >= d and reach > 0:
+                outside = max((lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i])
+                level = max(level, outside / (_GROWTH * reach))
+        if not exactly:  # a huge x that is right but for its rounding passes, as a last resort
+            force, level = min(force / _HUGE, PROMISED), min(level / _HUGE, PROMISED)
+            subtract_product(K, remainder, low)
+        stationarity, feasibility = max(stationarity, force), max(feasibility, level)
     if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
     return feasibility, stationarity, gap / gap_terms if gap else 0.0, -0.5 * (linear + balance)
@@ -162,7 +169,7 @@ def review(
     """
     longest = heaviest = 0.0
     for i in range(d):
-        longest, heaviest = max(longest, abs(x[i])), max(heaviest, pulled[2, i])
+        longest, heaviest = max(longest, abs(x[i])), max(heaviest, pulled[2, i] * (side[i] == 0))
     # If w or y should be zero, it still has the other's dust.
     longest, heaviest, wrong = longest + _CROSSTALK * heaviest, heaviest + _CROSSTALK * longest, 0
     for i in range(len(x)):

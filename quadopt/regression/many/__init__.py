@@ -1,0 +1,1 @@
+"""Many ridge fits in one call: stacks, groups and rolling windows."""
