@@ -39,7 +39,9 @@ def refuse_if_no_optimum(program: Program, bounded_below: bool) -> None:
     cone, direction = np.where(np.isfinite(program.limits), 0.0, program.limits), program.b
     for pull in _PULLS:
         size = peaks(direction)
-        direction = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)[:d]
+        direction = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)[
+            :d
+        ]
         if not peaks(direction) > _MARGIN * size:
             return
         direction = direction / peaks(direction)

@@ -65,6 +65,7 @@ def minimise_together(
         over_blocks(work, k, _COLUMNS)
         return (saddle.x_units * X).T.copy()
 
+    X[:, :d] = factor.solve(quadratic.b).T / saddle.x_units[:d]  # a guess at the active bounds
     w = sweep(B[:0])[:d]
     r = quadratic.residual(w)
     if not quadratic.refines or columns_in_doubt(quadratic, Point(w, r), factor):

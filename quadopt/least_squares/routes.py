@@ -16,6 +16,7 @@ from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.plan import Form, Method, Options, Route, Shape, plan, spectrum_pays
 from quadopt.least_squares.primal import EveryDigit, GramOperator, LeastSquares
 from quadopt.least_squares.qr import row_space_qr, stacked_qr
+from quadopt.least_squares.shortcuts import from_a_sample, without_empty_columns
 from quadopt.least_squares.sparse_gram import SparseGramOperator, gram_operator
 from quadopt.least_squares.spectral import Decomposition, SpectralFactor
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
@@ -36,6 +37,7 @@ from quadopt.types import Array, Index, PerColumn
 
 _STEPS_WITHOUT_PENALTY = 2000  # CG takes about so many, so a sparse factor may cost as much
 _LEAST_CROSS = 1e-250  # a ZᵀT below this, from a tiny T, has terms that underflowed
+_SHORTCUTS = without_empty_columns, from_a_sample
 _QR = {Form.STACKED_QR: stacked_qr, Form.ROW_SPACE_QR: row_space_qr}
 
 
@@ -51,6 +53,11 @@ def solve_ridge(
 ) -> Fitted:
     """Fit every target, with any form of penalty."""
     if not penalty.per_target:
+        for shortcut in (
+            _SHORTCUTS if solver is None and not design.small and controls.plain else ()
+        ):
+            if quick := shortcut(design, penalty, lambda Z, P: solve_one(Z, P, None, controls)[0]):
+                return Fitted(quick, design.intercept(quick.w))
         solution, _, _, remainder = solve_one(design, penalty, solver, controls)
         if remainder is not None and design.centre and isinstance(design, SmallDesign):
             return Fitted(solution, design.precise_intercept(solution.w, remainder))

@@ -12,7 +12,7 @@ import numpy as np
 
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
-from quadopt.linalg.vectors import largest, least, norms, quotient, worst_ratio
+from quadopt.linalg.vectors import largest, least, norms, quotient, relative_size, worst_ratio
 from quadopt.types import EPS, Array
 
 DIRECT_FLOOR, ITERATIVE_FLOOR = 1e-11, 1e-8  # as promised
@@ -104,6 +104,11 @@ def certify_each(correction: Array, least_eigenvalue: Array, hidden: Array) -> A
     nearly singular is left for the ordinary route, which alone may refuse it.
     """
     return (MARGIN * np.maximum(correction, hidden) <= DIRECT_FLOOR) & (least_eigenvalue > _CLEAR)
+
+
+def speaks_for_all(proposed: Array, certified: Array, scale: Array) -> bool:
+    """Say whether the most sensitive columns are so near their true values that all will pass."""
+    return MARGIN * relative_size(proposed - certified, certified, scale) <= DIRECT_FLOOR
 
 
 def running_excess(quadratic: Quadratic, point: Point, standard: Standard) -> float:

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from tests.campaign import constrained, factors, quadratics, regressions
+from tests.campaign import constrained, factors, many, quadratics, regressions
 from tests.campaign.common import lowered_thresholds, pick
 
 TRIALS = [
@@ -16,6 +16,7 @@ TRIALS = [
 FURTHER = [
     factors.factorization, factors.null_space, factors.graph,
     *[constrained.solvable] * 4, constrained.hopeless, constrained.ridge,
+    many.stack, many.groups, many.rolling, many.targets,
 ]  # fmt: skip
 
 

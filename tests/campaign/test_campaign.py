@@ -42,6 +42,7 @@ def test_a_short_campaign_reaches_every_entry_point_and_finds_nothing():
         "dask", "path", "bounded ridge", "ridge_cv", "held out", "bayesian", "deviations",
         "estimators", "factorize", "null space", "graph",
         "constrained", "infeasible", "unbounded", "constrained ridge",
+        "stack", "groups", "rolling", "many targets",
     }  # fmt: skip
 
 

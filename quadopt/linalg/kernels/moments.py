@@ -35,7 +35,6 @@ from quadopt.linalg.kernels.lanes import (
 from quadopt.types import EPS, Array
 
 _RANGE = 1e-60  # no product of three values so large has a low part that underflows
-RUN = 32  # rows whose suffix sums are held at once
 EMPTY, PREFIX, MERGED, SUFFIXES = range(4)  # the first sums in the pool
 
 
@@ -213,18 +212,18 @@ def fit_groups(
 @unreordered
 def fit_windows(
     low: int, high: int, batch: Batch, probe: Array, W: Array, measured: Array,
-    model: Model, places: Array, window: int, halflife: float, least: int,
+    model: Model, places: Array, window: int, span: int, halflife: float, least: int,
     pool: Array, sums: Array, v: Array,
 ) -> None:  # fmt: skip
     """Fit the windows that end at positions low..high of `order`, which are the members `places`.
 
     Time is cut into blocks of one window. A window is then a suffix of one block and a prefix of
-    the next. Suffix sums are kept at every RUN-th row, and made again for the rows between.
+    the next. Suffix sums are kept at every `span` rows, and made again for the rows between.
     """
     X, Y, weights, order, starts = model.X, model.Y, model.weights, model.order, model.starts
     d, k, keep = X.shape[1], Y.shape[1], 0.5 ** (1 / halflife)
     length, members, count = sum_length(d, k), np.empty(WIDTH, np.int64), 0
-    prefix, merged, marks = PREFIX * length, MERGED * length, (SUFFIXES + RUN) * length
+    prefix, merged, marks = PREFIX * length, MERGED * length, (SUFFIXES + span) * length
 
     def earlier(to: int, source: int, t: int, block: int) -> None:
         fade = 1.0 if keep == 1 else 0.5 ** ((block - 1 - t) / halflife)
@@ -238,8 +237,8 @@ def fit_windows(
         block = start + (t - start) // window * window
         stop, before, source = min(block + window, starts[group + 1], high), block - window, EMPTY
         if block > start:  # mark r is the sum of the rows after run r of the block before
-            for u in range(block - 1, before + RUN - 1, -1):
-                mark = marks + ((u - before) // RUN - 1) * length
+            for u in range(block - 1, before + span - 1, -1):
+                mark = marks + ((u - before) // span - 1) * length
                 earlier(mark, source, u, block)
                 source = mark
         source, run = EMPTY, -1
@@ -250,15 +249,15 @@ def fit_windows(
                 continue
             oldest = now - window + 1
             if start <= before and oldest < block:
-                if (oldest - before) // RUN != run:
-                    run = (oldest - before) // RUN
-                    end = min(before + (run + 1) * RUN, block)
+                if (oldest - before) // span != run:
+                    run = (oldest - before) // span
+                    end = min(before + (run + 1) * span, block)
                     later = marks + run * length if end < block else EMPTY
                     for u in range(end - 1, oldest - 1, -1):
-                        here = (SUFFIXES + (u - before) % RUN) * length
+                        here = (SUFFIXES + (u - before) % span) * length
                         earlier(here, later, u, block)
                         later = here
-                suffix, whole = (SUFFIXES + (oldest - before) % RUN) * length, merged
+                suffix, whole = (SUFFIXES + (oldest - before) % span) * length, merged
                 fade = every(1.0 if keep == 1 else 0.5 ** ((now - block + 1) / halflife))
                 for i in range(0, length, 2):
                     old = times((load(pool, suffix + i), load(pool, suffix + i + 1)), fade)

@@ -1,19 +1,21 @@
 """From a caller's table and groups to `Many`, and from its fits to a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.errors import optional
 from quadopt.inputs.arrays import as_real, dense
+from quadopt.inputs.columns import View
 from quadopt.inputs.regression import as_data, by_target, check_labels
 from quadopt.inputs.stacks import Groups, as_groups
 from quadopt.inputs.tables import Labels, as_table, row_labels
+from quadopt.linalg.threads import over_blocks
 from quadopt.regression.many.rows import Many
-from quadopt.types import Array, Names, Unchecked
+from quadopt.types import Array, Matrix, Names, Unchecked
 
 if TYPE_CHECKING:
     import pandas
@@ -69,7 +71,8 @@ def grouped(
     found = Groups(np.zeros(1), np.zeros(n, np.intp)) if groups is None else as_groups(groups, n)
     try:
         data = as_data(X, y, sample_weight)
-        data.table.check_finite()
+        table = data.table._replace(values=_by_rows(data.table.values))
+        table.check_finite()
     except ValueError as error:
         if groups is not None and (row := _first_unfit(X, y, sample_weight)) is not None:
             error.args = (f"In group {label_of(found, found.codes[row])}: {error}",)
@@ -77,17 +80,31 @@ def grouped(
     starts, places = np.append(0, np.cumsum(np.bincount(found.codes))), np.arange(n)
     if groups is not None:
         regroup(np.arange(n), found.codes, starts.copy(), 0, n, places)
-    order, values = places, data.table.values
+    order, values = places, cast(Matrix, table.values)
     if data.table.rows is not None:
         kept = np.full(n, -1)
         kept[data.table.rows] = np.arange(len(data.y))
         order = kept[places]
     many = Many(
-        values if sparse.issparse(values) else values[:], data.y, data.weights, order, starts,
+        values, data.y, data.weights, order, starts,
         by_target(lam, data.targets, "lam"), data.table.names, centre, standardize,
     )  # fmt: skip
     index = row_labels(y) if row_labels(X) is None else row_labels(X)
     return Grouped(many, found, places, Columns(data.table.names, data.targets, many.centre), index)
+
+
+def _by_rows(values: Matrix | View) -> Matrix:
+    """Return a table whose rows lie together, copying a frame's columns a block at a time."""
+    if sparse.issparse(values) or (isinstance(values, np.ndarray) and values.flags.c_contiguous):
+        return values
+    out, step = np.empty(values.shape), max(64, 2**16 // values.shape[1])
+
+    def work(blocks: Iterator[slice]) -> None:
+        for rows in blocks:
+            out[rows] = values[rows]
+
+    over_blocks(work, len(out), step)
+    return out
 
 
 def label_of(groups: Groups, i: int) -> str:

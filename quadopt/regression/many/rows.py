@@ -1,12 +1,14 @@
 """Rows that many fits share, and the two ways to fit them: by the kernel, and one by one."""
 
 from collections.abc import Callable, Iterable
+from math import prod
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from quadopt.inputs.arrays import dense
 from quadopt.inputs.controls import as_flag
 from quadopt.inputs.regression import as_penalty
 from quadopt.linalg import memory
@@ -15,6 +17,7 @@ from quadopt.solution import Solution
 from quadopt.solvers.stack import BATCHED_UP_TO, ENOUGH, Members
 from quadopt.types import Array, Matrix, Names, Unchecked
 
+_CACHE, _SPAN = 2**21, 32  # bytes for a whole window's suffix sums, or else how many are held
 _NARROW, _FEW_PRODUCTS = 12, 8e5  # a group with more columns and more products is quicker on BLAS
 
 
@@ -60,8 +63,12 @@ class Many:
 
     def windows(self, places: Array, window: Window) -> None:
         """Let the kernel try the window that ends at each row. `places` is `order` with no −1."""
-        n, slides = len(places), window.length < np.diff(self.starts).max()
-        self._together(n, n, 3 * n, window.length * slides, "fit_windows", places, *window)
+        from quadopt.linalg.kernels.moments import sum_length  # loads Numba
+
+        n, (length, halflife, least) = len(places), window
+        span = length if 64 * length * sum_length(self.d, self.k) < _CACHE else _SPAN
+        suffixes = span + length // span if length < np.diff(self.starts).max() else 0
+        self._together(n, n, 3 * n, suffixes, "fit_windows", places, length, span, halflife, least)
 
     def _together(
         self, m: int, count: int, rows: int, suffixes: int, name: str, *arguments: object
@@ -74,22 +81,16 @@ class Many:
         from quadopt.linalg.batch import aligned, in_batches  # loads Numba
         from quadopt.linalg.kernels import moments
 
-        memory.require(
-            8 * self.X.shape[0] * d * sparse.issparse(self.X), "A dense X", "Use fewer columns."
-        )
-        X = self.X if isinstance(self.X, np.ndarray) else self.X.toarray()
-        X, Y = np.require(X, float, ["C", "W"]), self.y.reshape(-1, k)
-        weights = (
-            np.empty(0) if self.weights is None else np.require(self.weights, float, ["C", "W"])
-        )
+        X, Y = _held(self.X), self.y.reshape(-1, k)
+        weights = _held(np.empty(0) if self.weights is None else self.weights)
 
         def fit(lam: Array, Y: Array, intercepts: Array) -> tuple[Array, Array]:
             k = Y.shape[1]
             model = moments.Model(
-                X, np.require(Y, float, ["C", "W"]), weights, self.order, self.starts,
+                X, _held(Y), weights, self.order, self.starts,
                 np.full(d, lam), self.centre, self.standardize, ENOUGH, intercepts,
             )  # fmt: skip
-            held = moments.SUFFIXES + (moments.RUN + suffixes // moments.RUN) * bool(suffixes)
+            held = moments.SUFFIXES + suffixes
             sizes = held * moments.sum_length(d, k), 2 * (d + 2) * (d + 2 * k + 2), d + k + 1
 
             def work(*task: object) -> None:
@@ -148,3 +149,12 @@ class Many:
     def shaped(self, values: Array) -> Array:
         """Drop the last axis, that of the targets, if y had none."""
         return values if self.y.ndim == 2 else values[..., 0]
+
+
+def _held(values: Matrix) -> Array:
+    """Return a read-only, C-ordered float64 array, so that the kernels compile only once."""
+    if sparse.issparse(values):
+        memory.require(8 * prod(values.shape), "A dense X", "Use fewer columns.")
+    view = np.ascontiguousarray(dense(values), float).view()
+    view.flags.writeable = False
+    return view
