@@ -1,4 +1,4 @@
-"""Fits that are far smaller than they look: mostly empty columns, or one factor for many targets."""
+"""Fits that are smaller than they look: mostly empty columns, or many targets on one factor."""
 
 from collections.abc import Callable
 from typing import TypeAlias

@@ -25,7 +25,7 @@ class Race:
         self.A, self.columns, self.eliminating, self.earlier = A, columns, eliminating, A.spent
         self.step = A.step_cost(columns) * (_ELIMINATION_STEP if eliminating else 1) + _OVERHEAD
         self.goal = tol or 1e-13  # about where the default stopping rule is met
-        self.start = 0  # the steps that other methods took first
+        self.start = -1  # the steps that other methods took first, once that is known
 
     def _factor_cost(self, effort: Effort) -> float:
         """Return its cost with this solve, less what it would have saved on the earlier ones."""
@@ -53,9 +53,10 @@ class Race:
         return self.A.can_eliminate()
 
     def begin(self, trace: Trace) -> int:
-        """Note where the run starts, and return the step at which to look first."""
-        self.start = len(trace) - 1
-        return self.start + _LEAST_WAIT
+        """Note where the first run starts, and return the step at which to look at this one."""
+        if self.start < 0:
+            self.start = len(trace) - 1
+        return len(trace) - 1 + _LEAST_WAIT
 
     def watch(self, trace: Trace) -> int:
         """Return the step at which to look again, or 0 if it is time to give way."""
@@ -76,7 +77,8 @@ class Race:
 
     def finish(self, trace: Trace) -> None:
         """Charge a run that succeeded to A."""
-        self.A.charge((len(trace) - 1 - self.start) * self.step, self.columns)
+        if self.start >= 0:
+            self.A.charge((len(trace) - 1 - self.start) * self.step, self.columns)
 
     def _forecast(self, trace: Trace) -> float:
         """Return the steps still needed at the rate of the latter half."""

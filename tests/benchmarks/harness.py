@@ -24,10 +24,10 @@ def peak_memory(function):
 
 
 def measure(function, rounds=3):
-    """Take the best of several rounds. A run of over 5 seconds is made once."""
+    """Take the best of several rounds. A run of over 15 seconds is made once."""
     time.sleep(0.15)  # the last contender's BLAS threads stop spinning
     result, best, peak = peak_memory(function)
-    if best < 5:
+    if best < 15:
         result, best, peak = peak_memory(function)  # the first run may have compiled
         calls = int(np.clip(0.05 / best, 1, 1000))
         for _ in range(rounds if best < 1 else 1):

@@ -124,7 +124,8 @@ def leverage():
     X, y = regression(rng, 2000, 400)
     for entry in 1.0, 1e4:
         X[:, 5:] = entry * np.eye(2000, 395)
-        seconds = measure(lambda: quadopt.ridge_cv(X, y, fit_intercept=True))[1]
+        lams = np.geomspace(1e-2, 1e2, 20)
+        seconds = measure(lambda lams=lams: quadopt.ridge_cv(X, y, lams, fit_intercept=True))[1]
         print(f"leave-one-out, 395 columns with one entry of {entry:g}: {seconds:.2f} s")
 
 

@@ -11,6 +11,10 @@ CALLS = {
     "first large fit": "quadopt.ridge(np.eye(10**5, 100), np.ones(10**5), 1.0, fit_intercept=True)",
     "sparse solve, order 1,000": "quadopt.solve(grid(10, 3), np.ones(1000), 'cholesky')",
     "sparse solve, order 90,000": "quadopt.solve(grid(300), np.ones(90_000))",
+    "small, with constraints": "quadopt.solve(np.eye(3), [1, 2, 3], constraints=([1, 1, 1], 1, 1))",
+    "sparse, with constraints": "quadopt.solve(A := grid(40), [1] * 1600, constraints=(A, 0, 0.5))",
+    "a stack": "quadopt.solve(np.ones((9, 1, 1)), np.ones((9, 1)))",
+    "a rolling fit": "quadopt.rolling_ridge(np.eye(9, 2), np.ones(9), 1.0, 3)",
 }
 
 

@@ -1,4 +1,4 @@
-"""Trials of stacks, groups, rolling windows and many targets: each member against its own answer."""
+"""Trials of stacks, groups, rolling windows and many targets, a member at a time."""
 
 import numpy as np
 
@@ -49,7 +49,9 @@ def _check(coef, intercept, X, y, s, lam, options):
     truth = exact.Regression(X, y, s, options["fit_intercept"])
     lams = lam * (truth.variances if options["standardize"] else np.ones(len(coef)))
     wide = truth.fit(lams)
-    assert wide is not None, "a singular member differs from the single call"
+    if wide is None or truth.condition(wide.astype(float), lams) == np.inf:
+        assert error(coef, single.coef) < 1e-6, "a singular member differs from the single call"
+        return
     w, scale = wide.astype(float), truth.scale(lams)
     theirs = error(qr_ridge(truth.X, truth.y, lams, truth.intercept, truth.s)[0], w, scale)
     allowed = max(1e-11, 10 * theirs, EPS * truth.condition(w, lams))

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -184,3 +185,19 @@ def test_hashed_columns_that_are_mostly_empty(rng):
     coef = quadopt.ridge(hashed, y, 1.0, fit_intercept=True).coef
     assert error(coef[::5000], qr_ridge(X.toarray(), y, 1.0, True)[0]) < 1e-11
     assert np.count_nonzero(coef) <= 200
+
+
+@pytest.mark.parametrize("background", [0, 1])
+@pytest.mark.parametrize("centre", [False, True])
+def test_leave_one_out_with_many_rows_of_leverage_near_one(rng, background, centre):
+    (X, y), s, lams = regression(rng, 70, 25), rng.uniform(0.5, 2, 70), [1e-3, 1.0, 50.0]
+    X[:, 3:] = background * X[:, 3:] + 1e5 * np.eye(70, 22)
+    squares = np.zeros(3)
+    for j, i in np.ndindex(3, 70):
+        coef, intercept = qr_ridge(
+            *(np.delete(M, i, 0) for M in (X, y)), lams[j], centre, np.delete(s, i)
+        )
+        squares[j] += s[i] * (y[i] - X[i] @ coef - intercept) ** 2
+    with warnings.catch_warnings(action="ignore"):  # that the best penalty is at the grid's end
+        fit = quadopt.ridge_cv(X, y, lams, fit_intercept=centre, sample_weight=s)
+    assert fit.cv_error == pytest.approx(squares / s.sum(), rel=1e-8)

@@ -7,14 +7,19 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import qr
 
-from quadopt.least_squares.spectral import Decomposition
-from quadopt.least_squares.summary import merge, summary_of
-from quadopt.linalg.blas import matmul
+from quadopt.errors import NotPositiveDefiniteError
+from quadopt.least_squares.spectral import Decomposition, Spectrum
+from quadopt.least_squares.summary import Summary, merge, summary_of
+from quadopt.linalg.blas import gram, matmul
+from quadopt.linalg.dense import DenseFactor
 from quadopt.linalg.threads import over_blocks
 from quadopt.regression.selection.folds import Errors, Fold
 from quadopt.types import EPS, Array
 
 T = TypeVar("T")
+
+_TOGETHER_FROM = 8  # rows, from which a factor for each penalty beats a decomposition for each row
+_SOUND = 1e-6  # a least scaled eigenvalue that leaves errors their six digits
 
 
 class LeaveOneOut:
@@ -72,12 +77,52 @@ class LeaveOneOut:
         """Refit without each of a few rows whose leverage is too near 1 to subtract from it."""
         data = self.design.data
         others = summary_of(data, np.delete(np.arange(self.design.n), rows))
+        if (
+            others
+            and len(rows) >= _TOGETHER_FROM
+            and (found := self._given_others(rows, others)) is not None
+        ):
+            yield rows, found
+            return
         for i in range(len(rows)):
             parts = [part for part in (others, summary_of(data, np.delete(rows, i))) if part]
             test = summary_of(data, rows[i : i + 1])
             assert test is not None
             fold = Fold(merge(parts), test, self.design.centre, self.metric)
             yield rows[i : i + 1], np.concatenate([r for _, r in fold.residuals(self.lams)], axis=1)
+
+    def _given_others(self, rows: Array, others: Summary) -> Array | None:
+        """Treat these rows as new ones, whose errors under the others' fit have covariance K.
+
+        Leaving one out then leaves it (K⁻¹e)ᵢ / (K⁻¹)ᵢᵢ, in which nothing is subtracted from 1.
+        None unless K is well conditioned, and all that the others leave unknown is empty columns.
+        """
+        design, centre, d = self.design, self.design.centre, self.design.d
+        spectrum, root = Spectrum(others, centre, self.metric), np.sqrt(self.weights[rows])[:, None]
+        empty = ~others.system(centre)[0].any(axis=0)
+        if len(spectrum.s) < d - empty.sum() or (empty.any() and not self.lams.all()):
+            return None
+        both = np.column_stack([design.raw(rows), design.y[rows]]).astype(np.float64)
+        both = root * ((both - others.shift) - others.offset if centre else both)
+        along, unseen = (
+            matmul(both[:, :d], spectrum.V),
+            (both[:, :d] / np.sqrt(self.metric))[:, empty],
+        )
+        fixed = np.eye(len(rows)) + centre * root * root.T / others.weight
+        unknown = gram(unseen.T) if empty.any() else 0.0
+        out = np.empty((len(rows), len(self.lams), spectrum.c.shape[1]))
+        for j, (lam, gains) in enumerate(zip(self.lams, spectrum.gains(self.lams).T)):
+            seen = along * np.sqrt(gains / spectrum.s)
+            K = fixed + (gram(seen.T) if seen.size else 0.0) + unknown / (lam or 1.0)
+            try:
+                factor = DenseFactor(np.asfortranarray(K), overwrite=True)
+            except NotPositiveDefiniteError:
+                return None
+            if not factor.least_eigenvalue > _SOUND:
+                return None
+            errors = both[:, d:] - (along * gains) @ spectrum.c
+            out[:, j] = factor.solve(errors) / factor.inverse_diagonal()[:, None]
+        return out
 
     def feed(self, new: Callable[[], T], add: Callable[[T, Array, Array], None]) -> list[T]:
         """Call add(sink, rows, residuals) so as to cover each row; a sink a thread."""
