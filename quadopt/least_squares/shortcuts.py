@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.errors import NotPositiveDefiniteError
+from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
 from quadopt.least_squares.design import Design
 from quadopt.least_squares.dual import DualOperator
@@ -33,7 +34,7 @@ def without_empty_columns(design: Design, penalty: Penalty, fit: Fit) -> Solutio
         return None
     places = (np.cumsum(used, dtype=np.int32) - 1).take(X.indices)
     table = Table(sparse.csr_array((X.data, places, X.indptr), shape=(design.n, count)))
-    few = SparseDesign(design.data._replace(table=table), design.centre)
+    few = SparseDesign(Data(table, design.y, design.weights), design.centre)
     solution = fit(few, penalty.restricted(np.flatnonzero(used)))
     coef = np.zeros(design.cross.shape)
     coef[used], solution.w = solution.w, coef

@@ -90,6 +90,14 @@ def solvable(rng):
     OUTCOMES["constrained", "right" if identified else "right to 1e-9"] += 1
 
 
+def _proof(kind, units, *problem):
+    try:
+        solution = units.solve(*problem)
+    except kind as error:
+        return error
+    raise AssertionError(f"{'wrong' if solution.converged else 'no proof'}: {solution}")
+
+
 def hopeless(rng):
     A, C, w, b, limits = planted(rng)
     (m, d), level = C.shape, np.append(w, C @ w)
@@ -98,9 +106,7 @@ def hopeless(rng):
         T = np.column_stack([np.eye(d), -mix])
         A, C, b = T.T @ A @ T, C @ T, np.append(b, 1 - mix @ b)
         limits, units = np.insert(limits, d, [0, np.inf], axis=1), Units(rng, d + 1, m)
-        with pytest.raises(quadopt.NotPositiveDefiniteError, match="unbounded") as caught:
-            print(units.solve(A, b, C, limits))
-        ray = caught.value.certificate / units.w
+        ray = _proof(quadopt.NotPositiveDefiniteError, units, A, b, C, limits).certificate / units.w
         ray /= abs(ray).max()
         assert b @ ray > 0 and abs(A @ ray).max() <= 1e-6 * A.max()
         return OUTCOMES.update([("unbounded", "right")])
@@ -111,9 +117,8 @@ def hopeless(rng):
     more = weights @ level + pick(rng, 1, 1e-3, 1e-6) * max(weights @ abs(level), 1)
     C = np.vstack([C, weights[:d] + weights[d:] @ C])
     limits, units = np.column_stack([limits, [more, np.inf]]), Units(rng, d, m + 1)
-    with pytest.raises(quadopt.InfeasibleError) as caught:
-        print(units.solve(A, b, C, limits))
-    y, z = caught.value.certificate * units.rows, caught.value.bound_certificate * units.w
+    proof = _proof(quadopt.InfeasibleError, units, A, b, C, limits)
+    y, z = proof.certificate * units.rows, proof.bound_certificate * units.w
     both = np.append(z, y)
     assert abs(C.T @ y + z).max() <= 1e-10 * (abs(C.T) @ abs(y)).max()
     assert both[both != 0] @ np.where(both > 0, *limits[::-1])[both != 0] < 0
