@@ -28,6 +28,7 @@ nav:
   - selection.md
   - bounds.md
   - constraints.md
+  - many.md
   - kernel.md
   - newton.md
   - sklearn.md

@@ -13,7 +13,7 @@ from quadopt.inputs.bounds import Bounds, as_bounds
 from quadopt.inputs.constraints import Constraints, as_constraints
 from quadopt.inputs.controls import DEFAULTS, Controls, Keywords, as_controls
 from quadopt.inputs.regression import shared_labels
-from quadopt.inputs.stacks import as_stack
+from quadopt.inputs.stacks import as_stack, given
 from quadopt.inputs.tables import Labels
 from quadopt.linalg.given import MatrixWatch, Watch, as_operator
 from quadopt.linalg.null_space import Grounded, NullSpace
@@ -298,8 +298,7 @@ def solve(
             "constraints": constraints,
             "null_space": null_space,
         }
-        given = {key: value for key, value in (limits | keywords).items() if value is not None}
-        return solve_stacked(stack, b, solve, given | {"solver": solver})
+        return solve_stacked(stack, b, solve, given(limits | keywords | {"solver": solver}))
     return _checked(A, b, lower, upper, constraints, null_space).solve(solver, **keywords)
 
 

@@ -1,5 +1,6 @@
 """One right-hand side, under linear constraints or with a semidefinite A."""
 
+from contextlib import nullcontext
 from time import perf_counter
 
 import numpy as np
@@ -17,6 +18,7 @@ from quadopt.inputs.controls import Controls
 from quadopt.linalg.factor import DOUBLE
 from quadopt.linalg.kernels.saddle import PROMISED, loosen
 from quadopt.linalg.quadratic import Quadratic
+from quadopt.linalg.threads import serial_blas
 from quadopt.linalg.vectors import peaks, worst_ratio
 from quadopt.solution import Solution
 from quadopt.solvers.driver import unattainable
@@ -24,6 +26,7 @@ from quadopt.types import EPS, Array, Matrix
 
 _AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
 _NO_BOUNDS = np.array([[-np.inf], [np.inf]])
+_UNTHREADED_SIZE = 2500
 _REASONS = {
     ACTIVE_SET: "the problem is small or dense, has only equalities, or was warm-started",
     INTERIOR: "the active set was too large, or too far off, to find one limit at a time",
@@ -133,7 +136,9 @@ def _solved(
             suspected = True
             refuse_if_no_optimum(program, bounded_below=quadratic.semidefinite)
 
-    with progress_bar(controls.progress, "step") as bar:
+    # Holding BLAS to one thread once is quicker than doing so for each small factor.
+    small = not saddle.dense and saddle.size < _UNTHREADED_SIZE
+    with progress_bar(controls.progress, "step") as bar, serial_blas() if small else nullcontext():
         for step in proposals(program, w0, tol or 0.0, suspect) if controls.max_iter != 0 else ():
             trace.append((step.error, step.objective / saddle.weight))
             best, method = Candidate.better(best, step.candidate), step.method

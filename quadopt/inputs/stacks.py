@@ -16,6 +16,15 @@ def as_stack(value: Unchecked, name: str) -> Array | None:
     return as_real(value, name) if depth + getattr(first, "ndim", 0) == 3 else None
 
 
+def given(keywords: dict[str, Unchecked]) -> dict[str, Unchecked]:
+    """Leave out the keywords that ask for nothing."""
+    return {
+        key: value
+        for key, value in keywords.items()
+        if not (value is None or (key == "progress" and value is False))
+    }
+
+
 def for_member(
     keywords: dict[str, Unchecked], i: int, shape: tuple[int, ...]
 ) -> dict[str, Unchecked]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from quadopt.inputs.controls import Keywords
 from quadopt.inputs.regression import as_data
-from quadopt.inputs.stacks import as_stack
+from quadopt.inputs.stacks import as_stack, given
 from quadopt.least_squares.prepare import PRODUCTS_ONLY, FirstPass
 from quadopt.least_squares.primal import LeastSquares, RowWatch
 from quadopt.least_squares.sparse_gram import gram_operator
@@ -80,8 +80,7 @@ def ridge(
             "sample_weight": sample_weight, "lower": lower, "upper": upper,
             "constraints": constraints, "solver": solver, **keywords,
         }  # fmt: skip
-        given = {key: value for key, value in options.items() if value is not None}
-        return cast(RidgeFit, ridge_stacked(stack, y, lam, ridge, given))  # see Returns
+        return cast(RidgeFit, ridge_stacked(stack, y, lam, ridge, given(options)))  # see Returns
     chosen = as_solver(solver)
     first = FirstPass(
         direct=chosen is None or isinstance(chosen, Cholesky),

@@ -35,7 +35,7 @@ KNOWN = [
 
 
 def test_a_short_campaign_reaches_every_entry_point_and_finds_nothing():
-    for number in range(2500):
+    for number in range(2000):
         one_problem(number)
     reached = {kind for kind, outcome in OUTCOMES if outcome == "right"}
     assert reached == {

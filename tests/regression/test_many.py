@@ -132,6 +132,15 @@ def test_windows_with_no_weight_or_a_constant_column(rng):
     assert np.isfinite(fit.forecasts[32]) and np.isnan(fit.forecasts[33])
 
 
+@pytest.mark.parametrize("units", [(1e-170, 1), (1e-100, 1e-170), (1, 1e-290), (1e100, 1e150)])
+@pytest.mark.parametrize("lam", [0, 1])
+def test_groups_in_extreme_units(rng, units, lam):
+    X, y = regression(rng, 20, 2)
+    X, y = units[0] * X, units[1] * y
+    coef = quadopt.ridge_by_group(X, y, lam, np.zeros(20)).coefs[0]
+    assert error(coef, quadopt.ridge(X, y, lam).coef) < 1e-11
+
+
 def test_a_forecast_never_sees_its_own_row(rng):
     X = pd.DataFrame(rng.standard_normal((300, 2)), pd.date_range("2020", periods=300), ["a", "b"])
     y, g = rng.standard_normal(300), rng.integers(3, size=300)

@@ -24,6 +24,7 @@ from quadopt.linalg.kernels.lanes import (
     add,
     every,
     fused,
+    if_above,
     larger,
     load,
     root,
@@ -34,7 +35,8 @@ from quadopt.linalg.kernels.lanes import (
 )
 from quadopt.types import EPS, Array
 
-_RANGE = 1e-60  # no product of three values so large has a low part that underflows
+_UNDERFLOW = 1e-280  # the most that a sum can have lost to it
+_FADED = 1e-180  # a sum of squares or of weights that is too near that
 EMPTY, PREFIX, MERGED, SUFFIXES = range(4)  # the first sums in the pool
 
 
@@ -74,11 +76,10 @@ def _extend(
     weight: float,
     v: Array,
 ) -> None:
-    """Set one sum to keep·another + row r's products. A row that is out of range gives NaN."""
+    """Set one sum to keep·another + row r's products."""
     d, k = X.shape[1], Y.shape[1]
     for i in range(d + k):
-        value = 0.0 if weight == 0 else X[U(r), U(i)] if i < d else Y[U(r), U(i - d)]
-        v[U(i + 1)] = value if value == 0 or abs(value) > _RANGE else np.nan
+        v[U(i + 1)] = 0.0 if weight == 0 else X[U(r), U(i)] if i < d else Y[U(r), U(i - d)]
     v[0] = 1.0
     for i in range(d + k + 1):
         left = times((every(weight), every(0.0)), every(v[U(i)]))
@@ -93,7 +94,7 @@ def _extend(
 @inlined_unreordered
 def _weight(weights: Array, r: int) -> float:
     weight = 0.0 if r < 0 else weights[U(r)] if len(weights) else 1.0
-    return weight if weight == 0 or weight > _RANGE else np.nan
+    return weight if weight >= 0 else np.nan
 
 
 @unreordered
@@ -178,12 +179,15 @@ def _fit(
             coef = load(w, column * d + i), load(rest, column * d + i)
             level = _less(level, (load(sums, means + 2 * i), load(sums, means + 2 * i + 1)), coef)
             terms = fused(size(coef[0]), root(_entry(sums, d, i + 1, i + 1)[0]), terms)
-        move = noise * magnified * terms
+        lost = if_above(
+            terms, zero, every(_UNDERFLOW) * smallest / load(measures, EIGENVALUE), zero
+        )
+        move = noise * magnified * terms + lost
         hidden = larger(relative(d, move * smallest, move, scale, w, column * d), hidden)
         store(v, 0, level[0])
         for lane in range(count):
             model.intercepts[members[lane], column] = v[lane] if model.centre else 0.0
-    faded = every(_RANGE**3) * larger(smallest * smallest, every(1.0) / total[0])
+    faded = every(_FADED) * larger(smallest * smallest, every(1.0) / total[0])
     store(measures, HIDDEN, hidden + faded + zero * noise)
     hand_back(members, count, batch, W, measured)
 
