@@ -27,6 +27,8 @@ from quadopt.types import EPS, Array, Matrix
 _AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
 _NO_BOUNDS = np.array([[-np.inf], [np.inf]])
 _UNTHREADED_SIZE = 2500
+_PROHIBITIVE = 1e4  # times all the smaller costs, one that may only be meant to forbid
+_CONTRADICTORY = 1e-4  # an error that is left on an active set which nothing would change
 _REASONS = {
     ACTIVE_SET: "the problem is small or dense, has only equalities, or was warm-started",
     INTERIOR: "the active set was too large, or too far off, to find one limit at a time",
@@ -45,6 +47,7 @@ def minimise_constrained(
         # K's units may have been made for other vectors, or have been misled by far limits.
         units = _saddle(quadratic, C, limits, reuse=False).level_units
         again = _without_far(quadratic, C, limits, controls, units)
+        again = again or _with_lower_costs(quadratic, C, limits, controls)
         solution = again or _solved(quadratic, C, limits, controls, reuse=False)
     solution.active = bounds and bounds.active(solution.w)
     solution.seconds = perf_counter() - start
@@ -75,6 +78,27 @@ def _without_far(
     levels = np.append(solution.w, C @ solution.w)
     outside = np.array([levels < limits[0], levels > limits[1]])[loose != limits].any()
     return solution if solution.converged and not outside else None
+
+
+def _with_lower_costs(
+    quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls
+) -> Solution | None:
+    """Lower the costs that dwarf the others. None unless they still hold their unknowns down."""
+    b, sizes = quadratic.b, np.unique(np.abs(quadratic.b[quadratic.b != 0]))
+    gaps = np.flatnonzero(sizes[1:] > _PROHIBITIVE * sizes[:-1])
+    if quadratic.refines or not len(gaps):
+        return None
+    milder = np.clip(b, -(most := _PROHIBITIVE * sizes[gaps[-1]]), most)
+    try:
+        solution = _solved(Quadratic(quadratic.A, milder), C, limits, controls, reuse=False)
+    except NotPositiveDefiniteError:
+        return None
+    held = solution.w == np.where(b > 0, limits[1, : len(b)], limits[0, : len(b)])
+    if not (solution.converged and np.all(held | (milder == b))):
+        return None
+    solution.bound_multipliers = solution.bound_multipliers + (b - milder)
+    solution.objective -= float((b - milder) @ solution.w)
+    return solution
 
 
 def conditions(
@@ -142,6 +166,8 @@ def _solved(
         for step in proposals(program, w0, tol or 0.0, suspect) if controls.max_iter != 0 else ():
             trace.append((step.error, step.objective / saddle.weight))
             best, method = Candidate.better(best, step.candidate), step.method
+            if step.candidate and step.candidate.settled and step.error > _CONTRADICTORY:
+                suspect()
             if controls.callback is not None:
                 controls.callback(saddle.x_units[:d] * step.x[:d])
             if bar is not None:

@@ -109,11 +109,14 @@ def measure(
     pull(K, b, x, room)
     high, low, terms = room[0], room[1], room[2]
 
-    longest = heaviest = load = reach = linear = gap_terms = balance = 0.0
+    longest = heaviest = load = reach = linear = value = gap_terms = balance = 0.0
     for i in range(d):
         longest = max(longest, abs(x[i]))
+    for i in range(d):
         if lower[i] < x[i] < upper[i]:  # a huge cost that only holds an unknown down tells nothing
-            heaviest, load = max(heaviest, terms[i]), max(load, abs(b[i]))
+            heaviest = max(heaviest, terms[i])
+            load = max(load, abs(b[i]) * min(abs(x[i]) / (_DUST * longest), 1.0) if x[i] else 0.0)
+        value += abs(x[i]) * (abs(b[i]) + steepest * abs(x[i]))
         linear, gap_terms = linear + b[i] * x[i], gap_terms + terms[i] * abs(x[i])
         balance += x[i] * (high[i] + low[i])
     feasibility = stationarity = gap = 0.0
@@ -153,6 +156,8 @@ def measure(
             force, level = min(force / _HUGE, PROMISED), min(level / _HUGE, PROMISED)
             subtract_product(K, remainder, low)
         stationarity, feasibility = max(stationarity, force), max(feasibility, level)
+    if not len(remainder) and value > 0:  # huge multipliers must not hide a gap in the objective
+        gap_terms = min(gap_terms, _GROWTH * value)
     if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
     return feasibility, stationarity, gap / gap_terms if gap else 0.0, -0.5 * (linear + balance)
