@@ -1,5 +1,7 @@
 """Proofs that there is no optimum. Each comes from a problem that has one, and is checked."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -20,47 +22,58 @@ _NAMED = 10
 
 def refuse_if_no_optimum(program: Program, bounded_below: bool) -> None:
     """Raise the error that can be proved, if any."""
-    (A, C), (m, d) = (blocks := program.saddle.blocks()), blocks[1].shape
-    if m:
+    (A, C), limits, d = program.saddle.blocks(), program.limits, len(program.b)
+    if C.shape[0]:
         # The least squared slack that makes the rows consistent is also their multipliers.
-        slack, free = (
-            np.append(np.zeros(d), np.ones(m)),
-            np.repeat([[-np.inf], [np.inf]], m, axis=1),
-        )
-        limits = np.hstack([program.limits[:, :d], free, program.limits[:, d:]])
-        widened = sparse.hstack([C, -sparse.eye_array(m)])
-        x = _solved(sparse.diags_array(slack), widened, 0 * slack, limits)
-        _check_infeasible(program, x[d + m :])
-        if peaks(x[d : d + m]) > _MARGIN * peaks(x[:d]):
+        w, y = _with_slack(0 * A, C, 0 * program.b, limits)
+        _check_infeasible(program, y)
+        # Where w is long, y has few digits. It belongs to a cone, as z = −Cᵀy does.
+        sides = np.append(np.sign(y), np.where(w <= limits[0, :d], 1, -1 * (w >= limits[1, :d])))
+        cone = np.array([np.where(sides < 0, -np.inf, 0), np.where(sides > 0, np.inf, 0)])
+        fixed = np.append(0 * y, limits[0, :d] == limits[1, :d]) > 0
+        cone[:, fixed] = [[-np.inf], [np.inf]]
+        for sharper in _projections(sparse.csr_array((len(y),) * 2), C.T, cone, y):
+            _check_infeasible(program, sharper)
+        if peaks(y) > _MARGIN * peaks(w):
             return
-    if bounded_below:
-        return
-    # Project b on the directions that the limits allow and A leaves flat, ever more sharply.
-    cone, direction = np.where(np.isfinite(program.limits), 0.0, program.limits), program.b
-    for pull in _PULLS:
-        size = peaks(direction)
-        direction = _solved(A + pull * sparse.eye_array(d), C, pull * direction, cone, direction)[
-            :d
-        ]
-        if not peaks(direction) > _MARGIN * size:
-            return
-        direction = direction / peaks(direction)
-        level, near = C @ direction, _MARGIN * (abs(C) @ np.abs(direction)) + 16 * EPS
-        if np.all((cone[0, d:] - near <= level) & (level <= cone[1, d:] + near)):
-            _check_unbounded(program, A, direction)
+    if not bounded_below:
+        for ray in _projections(A, C, np.where(np.isfinite(limits), 0.0, limits), program.b):
+            _check_unbounded(program, A, ray)
 
 
-def _solved(
+def _projections(A: sparse.sparray, C: sparse.sparray, cone: Array, v: Array) -> Iterator[Array]:
+    """Project v, ever more sharply, on the directions that a cone allows and A leaves flat."""
+    d = len(v)
+    for pull in _PULLS if v.any() else ():
+        v = v / peaks(v)
+        v = _with_slack(A + pull * sparse.eye_array(d), C, pull * v, cone, v)[0]
+        if not peaks(v) > 0:
+            return
+        for dust in _MARGIN, 16 * EPS:
+            clean = v * (np.abs(v) > dust * peaks(v)) / peaks(v)
+            level, near = C @ clean, _MARGIN * (abs(C) @ np.abs(clean))
+            if np.all((cone[0, d:] - near <= level) & (level <= cone[1, d:] + near)):
+                yield clean
+
+
+def _with_slack(
     A: sparse.sparray, C: sparse.sparray, b: Array, limits: Array, w0: Array | None = None
-) -> Array:
-    """Return the best x that the methods find."""
+) -> tuple[Array, Array]:
+    """Return the best w and y, where each row may break its limits at the cost of ½slack².
+
+    Such a problem is strictly feasible, so its multipliers cannot run off.
+    """
+    m, d = C.shape
+    A, C = sparse.block_diag([A, sparse.eye_array(m)]), sparse.hstack([C, -sparse.eye_array(m)])
+    b, limits = np.append(b, np.zeros(m)), np.insert(limits, [d] * m, [[-np.inf], [np.inf]], 1)
     saddle, best = Saddle(as_csr(A, "A"), as_csr(C, "C"), b, limits), None
-    start = None if w0 is None else w0 / saddle.x_units[: len(b)]
+    start = None if w0 is None else np.append(w0, np.zeros(m)) / saddle.x_units[: d + m]
     for proposal in proposals(Program.scaled(saddle, b, limits), start, 0.0, lambda: None):
         best = Candidate.better(best, proposal.candidate)
         if best and best.settled and best.error <= PROMISED:
             break
-    return saddle.x_units * best.x if best else np.zeros(saddle.size)
+    x = saddle.x_units * best.x if best else np.zeros(saddle.size)
+    return x[:d], x[d + m :]
 
 
 def _check_infeasible(program: Program, y: Array) -> None:

@@ -54,8 +54,9 @@ def finish(program: Program, x: Array, side: Array, damped: bool = False) -> Can
     if best is None or face.sharp:
         return best
     # Either w is not unique, or the floor has hidden its weakest directions.
-    other, _ = _exchanged(program, face.x, face.side, _GENTLE)
-    return other if other and other.error <= max(best.error, _ROUNDING) else best
+    other, face = _exchanged(program, face.x, face.side, _GENTLE)
+    enough = max(best.error, EXACT if face.sharp and program.saddle.curvatures.all() else _ROUNDING)
+    return other if other and other.error <= enough else best
 
 
 def persist(program: Program, x: Array, side: Array) -> Candidate | None:

@@ -177,6 +177,8 @@ def _solved(
             if controls.max_iter is not None and len(trace) > controls.max_iter:
                 break
     best = best or program.judge(step.x if step else program.start(w0)[0])
+    if best.dusty and best.error <= PROMISED and program.overlooks(best):
+        suspect()
     if not best.error <= (PROMISED if tol is None else tol):
         failure = "; rounding stopped all progress, and no proof was found that there is no minimum"
         if quadratic.semidefinite:

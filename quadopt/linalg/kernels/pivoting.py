@@ -332,6 +332,6 @@ def pivot_each(
                 change, longest = max(change, abs(move[i])), max(longest, abs(x[i]))
             else:
                 x[i] = move[i]
-        feasibility, stationarity, gap, measured[t, 1] = measure(K, B[t], own, x, none, Z[t], 1.0)
-        measured[t, 0] = max(feasibility, stationarity, gap) if steps > 0 else np.inf
+        error, measured[t, 1], dusty = measure(K, B[t], own, x, none, Z[t], 1.0)
+        measured[t, 0] = error if steps > 0 and not dusty else np.inf
         measured[t, 2] = change / longest if change else 0.0

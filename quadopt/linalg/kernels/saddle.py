@@ -93,8 +93,9 @@ def pull(K: Rows, b: Array, x: Array, out: Array) -> None:
 @unreordered
 def measure(
     K: Rows, b: Array, limits: Array, x: Array, remainder: Array, z: Array, steepest: float
-) -> tuple[float, float, float, float]:
-    """Return the relative errors in feasibility, stationarity and the gap, and the objective.
+) -> tuple[float, float, bool]:
+    """Return the worst relative error in feasibility, stationarity and the gap, the objective, and
+    whether some condition is met only if its data count as dust.
 
     It first puts w within its bounds and clears multipliers that point to no limit. It fills in the
     bounds' multipliers z. `remainder` is what rounding has taken from x, or is empty.
@@ -115,15 +116,18 @@ def measure(
     for i in range(d):
         if lower[i] < x[i] < upper[i]:  # a huge cost that only holds an unknown down tells nothing
             heaviest = max(heaviest, terms[i])
-            load = max(load, abs(b[i]) * min(abs(x[i]) / (_DUST * longest), 1.0) if x[i] else 0.0)
+            share = min(abs(x[i]) / (_DUST * longest), 1.0) if longest else 1.0
+            load = max(load, abs(b[i]) * share)
         value += abs(x[i]) * (abs(b[i]) + steepest * abs(x[i]))
         linear, gap_terms = linear + b[i] * x[i], gap_terms + terms[i] * abs(x[i])
         balance += x[i] * (high[i] + low[i])
     feasibility = stationarity = gap = 0.0
+    dusty = False
     for i in range(d, len(x)):
         below, above = (lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i]
         if max(below, above) > 0:
             feasibility = max(feasibility, max(below, above) / (terms[i] + _DUST * longest))
+            dusty |= max(below, above) > PROMISED * terms[i]
         nearer = abs(upper[i] if above > below else lower[i])
         if max(below, above) > -_DUST * nearer:
             reach = max(reach, nearer)
@@ -141,6 +145,7 @@ def measure(
             gap += abs(left) * distance
         elif left != 0:
             stationarity = max(stationarity, abs(left) / size)
+            dusty |= abs(left) > PROMISED * terms[i]
 
     # Where there is no optimum x runs off, and all looks small against its terms. So the errors
     # must also be small against the data: b, and the limits that x has reached.
@@ -148,7 +153,8 @@ def measure(
         force = level = 0.0
         for i in range(len(x)):
             if i < d and z[i] == 0 and load > 0:
-                force = max(force, abs(high[i] + low[i]) / (_GROWTH * max(load, reach * steepest)))
+                left = abs(high[i] + low[i]) + EPS**2 * terms[i]  # doubled precision rounds too
+                force = max(force, left / (_GROWTH * max(load, reach * steepest)))
             elif i >= d and reach > 0:
                 outside = max((lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i])
                 level = max(level, outside / (_GROWTH * reach))
@@ -160,7 +166,8 @@ def measure(
         gap_terms = min(gap_terms, _GROWTH * value)
     if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
-    return feasibility, stationarity, gap / gap_terms if gap else 0.0, -0.5 * (linear + balance)
+    error = max(feasibility, stationarity, gap / gap_terms if gap else 0.0)
+    return error, -0.5 * (linear + balance), dusty
 
 
 @unreordered
