@@ -17,6 +17,7 @@ from quadopt.types import EPS, Array
 _MARGIN = 1e-11  # of its terms: a proof must hold by this much, and may leave this much over
 _FLAT = 1e-13  # of its terms, the curvature that is only rounding
 _PULLS = 1e-6, 1e-9, 1e-12, 1e-12  # against A, weights that keep a direction short
+_PLAUSIBLE = 1e4  # times b, the size of w in scaled units
 _NAMED = 10
 
 
@@ -102,7 +103,9 @@ def _check_infeasible(program: Program, y: Array) -> None:
 def _check_unbounded(program: Program, A: sparse.sparray, direction: Array) -> None:
     size = np.abs(direction)
     flat = dots(direction, A @ direction) <= _FLAT * dots(size, abs(A) @ size) + _FLAT**2
-    if flat and dots(program.b, direction) > _MARGIN * dots(np.abs(program.b), size):
+    # What A leaves of it would give a slope too, at any w of a plausible size.
+    doubt = _PLAUSIBLE * peaks(program.b) * peaks(A @ direction)
+    if flat and dots(program.b, direction) > _MARGIN * dots(np.abs(program.b), size) + doubt:
         moving = _listed(np.flatnonzero(size > _MARGIN))
         error = NotPositiveDefiniteError(
             "There is no minimum: the objective is unbounded below. A is semidefinite, and flat "

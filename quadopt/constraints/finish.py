@@ -20,6 +20,7 @@ from quadopt.types import EPS, Array
 
 _FLOOR, _DAMPED_FLOOR = 1e-8, 1e-7  # higher than on the way here, as an active set may be singular
 _GENTLE = 1e-14, 1e-11  # floors that raise little but rounding
+_STEADY = 1e-14, 1e-5  # the same for w, where a row's tiny pivot has magnified the rounding
 _LAST_STEPS = 100
 _LOPSIDED = 1e4
 _PROGRESS = 0.5  # the share of the wrong guesses that an exchange may leave
@@ -27,6 +28,7 @@ _REFINEMENTS = 8
 _SETTLED = 1e-13  # a correction that leaves nothing to gain
 _KRYLOV_STEPS, _KRYLOV_FALL, _KRYLOV_STALL = 12, 1e-5, 0.03
 _ROUNDING = 1e-14
+_ALIKE = 10  # errors at rounding level that are within this factor cannot be told apart
 _FIRST_PASS = 1e-4  # of the first correction, the error that may be left after it
 
 
@@ -51,12 +53,14 @@ def finish(program: Program, x: Array, side: Array, damped: bool = False) -> Can
     if not (best and best.exact) and max(least) > _LOPSIDED * _FLOOR:  # w or y may be only dust
         other, second = _exchanged(program, x, side, (_FLOOR, _FLOOR), damped)
         best, face = Candidate.better(best, other), second if other else face
-    if best is None or face.sharp:
-        return best
-    # Either w is not unique, or the floor has hidden its weakest directions.
-    other, face = _exchanged(program, face.x, face.side, _GENTLE)
-    enough = max(best.error, EXACT if face.sharp and program.saddle.curvatures.all() else _ROUNDING)
-    return other if other and other.error <= enough else best
+    for gentle in _GENTLE, _STEADY:
+        if best is None or face.sharp:
+            break
+        # Either w is not unique, or the floor has hidden its weakest directions.
+        other, second = _exchanged(program, face.x, face.side, gentle)
+        if other and other.error <= max(best.error, min(_ALIKE * best.error, EXACT), _ROUNDING):
+            best, face = other, second
+    return best
 
 
 def persist(program: Program, x: Array, side: Array) -> Candidate | None:

@@ -25,7 +25,8 @@ from quadopt.solvers.driver import unattainable
 from quadopt.types import EPS, Array, Matrix
 
 _AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
-_NO_BOUNDS = np.array([[-np.inf], [np.inf]])
+_NO_BOUNDS, _NO_UNITS = np.array([[-np.inf], [np.inf]]), np.empty(0)
+_REACH = 1e3  # times its level in a rough answer, a limit that will hardly be met
 _UNTHREADED_SIZE = 2500
 _PROHIBITIVE = 1e4  # times all the smaller costs, one that may only be meant to forbid
 _CONTRADICTORY = 1e-4  # an error that is left on an active set which nothing would change
@@ -41,12 +42,16 @@ def minimise_constrained(
     """Return the solution, unconverged if it failed. It raises if there is provably none."""
     start, d = perf_counter(), len(quadratic.b)
     C, limits = _stacked(d, bounds, constraints)
-    solution = _without_far(quadratic, C, limits, controls, None)
+    loose = _loosened(limits, None)
+    solution = None if loose is None else _relaxed(quadratic, C, limits, loose, controls, True)
     solution = solution or _solved(quadratic, C, limits, controls, reuse=True)
     if not solution.converged and controls.max_iter is None:
         # K's units may have been made for other vectors, or have been misled by far limits.
         units = _saddle(quadratic, C, limits, reuse=False).level_units
-        again = _without_far(quadratic, C, limits, controls, units)
+        again = None
+        for loose in _loosened(limits, units), _out_of_reach(C, limits, units, solution.w):
+            if again is None and loose is not None:
+                again = _relaxed(quadratic, C, limits, loose, controls, False)
         again = again or _with_lower_costs(quadratic, C, limits, controls)
         solution = again or _solved(quadratic, C, limits, controls, reuse=False)
     solution.active = bounds and bounds.active(solution.w)
@@ -54,10 +59,8 @@ def minimise_constrained(
     return solution
 
 
-def _without_far(
-    quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls, units: Array | None
-) -> Solution | None:
-    """Leave out the limits that seem to stand for infinity. None unless that gives the answer.
+def _loosened(limits: Array, units: Array | None) -> Array | None:
+    """Leave out the limits that seem to stand for infinity, if there are any.
 
     They are judged as the caller gave them, or else in `units` against the least of the limits.
     """
@@ -65,10 +68,23 @@ def _without_far(
     if units is not None:
         sizes = np.abs(limits * units)
         least = 2 * sizes[sizes > 0].min(initial=np.inf)
-    if not loosen(limits, np.ones(len(limits[0])) if units is None else units, least, loose):
-        return None
+    return loose if loosen(limits, _NO_UNITS if units is None else units, least, loose) else None
+
+
+def _out_of_reach(C: Matrix, limits: Array, units: Array, w: Array) -> Array | None:
+    """As `_loosened`, for the limits that lie far beyond a rough answer."""
+    size = np.maximum(np.abs(w), np.median(np.abs(w) * units[: len(w)]) / units[: len(w)])
+    outward = np.array([[-1], [1]])
+    far = np.isfinite(limits) & (outward * limits > _REACH * np.append(size, abs(C) @ size))
+    return np.where(far, outward * np.inf, limits) if far.any() else None
+
+
+def _relaxed(
+    quadratic: Quadratic, C: Matrix, limits: Array, loose: Array, controls: Controls, reuse: bool
+) -> Solution | None:
+    """Solve within looser limits. None unless that gives the answer."""
     try:
-        solution = _solved(quadratic, C, loose, controls, reuse=units is None)
+        solution = _solved(quadratic, C, loose, controls, reuse)
     except NotPositiveDefiniteError as error:
         if (ray := error.certificate) is not None:  # which a far limit may stop
             moves, terms = np.append(ray, C @ ray), np.append(0 * ray + EPS, abs(C) @ np.abs(ray))
@@ -177,7 +193,7 @@ def _solved(
             if controls.max_iter is not None and len(trace) > controls.max_iter:
                 break
     best = best or program.judge(step.x if step else program.start(w0)[0])
-    if best.dusty and best.error <= PROMISED and program.overlooks(best):
+    if best.dubious and best.error <= PROMISED:
         suspect()
     if not best.error <= (PROMISED if tol is None else tol):
         failure = "; rounding stopped all progress, and no proof was found that there is no minimum"

@@ -6,16 +6,14 @@ import numpy as np
 
 from quadopt.constraints.saddle import Saddle
 from quadopt.linalg.kernels.multifrontal import Floors
-from quadopt.linalg.kernels.saddle import PROMISED, begin, measure, pull, subtract_product
+from quadopt.linalg.kernels.saddle import begin, measure, pull, subtract_product
 from quadopt.linalg.quadratic import Quadratic
-from quadopt.linalg.vectors import peaks
 from quadopt.types import Array
 
 EXACT = 1e-11  # the same where the active set is known: rounding, and what dust makes of it
 CONDITIONS = "the optimality conditions"
 ON_ACTIVE_SET = f"{CONDITIONS}, on an exact active set"
 _LOPSIDED = 1e8  # the largest ratio of y to w that is believed
-_DUST = 1e-13  # of the largest, a datum that may be only rounding
 _NONE = np.empty(0)
 _TOUCHING = 1e-9  # of its terms, the distance at which a warm start's row counts as held
 
@@ -28,7 +26,7 @@ class Candidate(NamedTuple):
     error: float  # the worst of the relative errors in feasibility, stationarity and the gap
     objective: float
     settled: bool  # whether x is its active set's own optimum, refined as far as it will go
-    dusty: bool  # whether some condition is met only against the size of the others
+    dubious: bool  # whether it could pass even if there were no optimum
 
     @property
     def exact(self) -> bool:
@@ -62,25 +60,11 @@ class Program(NamedTuple):
     def judge(self, x: Array, settled: bool = False, remainder: Array = _NONE) -> Candidate:
         """Recompute the conditions at a copy of x, by compensated arithmetic."""
         x, z = x.copy(), np.empty(len(self.b))
-        error, objective, dusty = measure(
-            self.saddle.rows, self.b, self.limits, x, remainder, z, self.saddle.steepest
+        K, units, steepest = self.saddle.rows, self.saddle.level_units, self.saddle.steepest
+        error, objective, dubious = measure(
+            K, self.b, self.limits, units, x, remainder, z, steepest
         )
-        return Candidate(x, z, error, objective, settled, dusty)
-
-    def overlooks(self, candidate: Candidate) -> bool:
-        """Say whether a condition fails whose data are dust only in our units, not the caller's."""
-        d, saddle, x = len(self.b), self.saddle, candidate.x
-        (high, low, terms), (lower, upper) = self.pull(x), self.limits
-        outside = np.maximum(lower + high + low, -(upper + high + low))[d:]
-        wrong = np.append(np.abs((high + low)[:d] - candidate.z), outside)
-        held = x * ((x == lower) | (x == upper)) * (saddle.signs > 0)
-        limit = np.where(lower + high > 0, lower, upper) * (wrong > 0)
-        data = np.append(np.abs(self.b), (np.abs(np.nan_to_num(limit)) + self.pull(held)[2])[d:])
-        theirs = data / np.append(saddle.gradient_units, saddle.level_units[d:])
-        levels = max(peaks(x[:d] * saddle.x_units[:d]), np.abs(theirs[d:]).max(initial=0))
-        real = theirs > _DUST * np.where(saddle.signs > 0, peaks(theirs[:d]), levels)
-        real[d:] |= data[d:] > _DUST * peaks(x[:d])
-        return bool(np.any(real & (wrong > PROMISED * terms)))
+        return Candidate(x, z, error, objective, settled, dubious)
 
     def pull(self, x: Array) -> Array:
         """Return (b, 0) − Kx in a high and a low part, and the size of its terms."""

@@ -58,9 +58,8 @@ def minimise_together(
     def sweep(R: Array) -> Array:
         def work(blocks: Iterator[slice]) -> None:
             for block in blocks:
-                pivot_each(
-                    block.start, block.stop, saddle.rows, B, R, limits, X, sides, Z, measured
-                )
+                problem = saddle.rows, B, R, limits, saddle.level_units
+                pivot_each(block.start, block.stop, *problem, X, sides, Z, measured)
 
         over_blocks(work, k, _COLUMNS)
         return (saddle.x_units * X).T.copy()

@@ -12,6 +12,8 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import quadopt
 from quadopt import QuadraticProblem
+from tests.campaign import constrained
+from tests.campaign.common import OUTCOMES
 from tests.helpers import error, exact_solve, fractions, regression, spd
 from tests.linalg.test_null_space import neumann
 from tests.programs import error_of, maros_meszaros, portfolio
@@ -288,3 +290,17 @@ def test_limits_in_another_order_are_refused():
     C = pd.DataFrame(np.eye(2), ["r", "s"])
     with pytest.raises(ValueError, match="hi's index differs"):
         quadopt.solve(np.eye(2), [1, 1], constraints=(C, 0, pd.Series({"s": 1, "r": 2})))
+
+
+@pytest.mark.parametrize("seed", [125, 495, 1120, 1182, 2359, 2777, 2880, 2944, 4644, 5870, 7352])
+def test_no_optimum_is_proved_behind_dust_far_limits_and_huge_multipliers(seed):
+    before = OUTCOMES.total()
+    constrained.hopeless(np.random.default_rng(seed))
+    assert OUTCOMES.total() > before
+
+
+@pytest.mark.parametrize("seed", [2423, 3271, 4988, 10713, 13594])
+def test_far_limits_and_flat_directions_do_not_hide_an_optimum(seed):
+    before = OUTCOMES.total()
+    constrained.solvable(np.random.default_rng(seed))
+    assert OUTCOMES.total() > before

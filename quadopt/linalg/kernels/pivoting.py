@@ -293,6 +293,7 @@ def pivot_each(
     B: Array,
     R: Array,
     limits: Array,
+    units: Array,
     X: Array,
     sides: Array,
     Z: Array,
@@ -332,6 +333,6 @@ def pivot_each(
                 change, longest = max(change, abs(move[i])), max(longest, abs(x[i]))
             else:
                 x[i] = move[i]
-        error, measured[t, 1], dusty = measure(K, B[t], own, x, none, Z[t], 1.0)
-        measured[t, 0] = error if steps > 0 and not dusty else np.inf
+        error, measured[t, 1], dubious = measure(K, B[t], own, units, x, none, Z[t], 1.0)
+        measured[t, 0] = error if steps > 0 and not dubious else np.inf
         measured[t, 2] = change / longest if change else 0.0

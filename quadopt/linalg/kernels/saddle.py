@@ -27,6 +27,8 @@ _GAP = 1e3  # between the sizes of real limits and those that stand for infinity
 _CROSSTALK = 1e-5
 _DUST = 1e-4  # no row's terms count as smaller than this share of the largest
 PROMISED = 1e-9  # each condition, against its own terms
+_ROUNDING = 1e-13  # of the largest entry, the dust that solves may leave in any other
+_RUNAWAY = 1e3, 1e10  # times the largest datum, a w and a y that suggest there is no optimum
 _HUGE = 10
 _GROWTH = 30  # the most that terms count for, against the data, in showing that an optimum exists
 
@@ -92,14 +94,22 @@ def pull(K: Rows, b: Array, x: Array, out: Array) -> None:
 
 @unreordered
 def measure(
-    K: Rows, b: Array, limits: Array, x: Array, remainder: Array, z: Array, steepest: float
+    K: Rows,
+    b: Array,
+    limits: Array,
+    units: Array,
+    x: Array,
+    remainder: Array,
+    z: Array,
+    steepest: float,
 ) -> tuple[float, float, bool]:
     """Return the worst relative error in feasibility, stationarity and the gap, the objective, and
-    whether some condition is met only if its data count as dust.
+    whether x is dubious: it has run far beyond the data, or meets a condition only against the
+    size of the others.
 
     It first puts w within its bounds and clears multipliers that point to no limit. It fills in the
     bounds' multipliers z. `remainder` is what rounding has taken from x, or is empty.
-    `steepest` is the largest entry of A.
+    `units` is `Saddle.level_units`, and `steepest` the largest entry of A.
     """
     d, lower, upper, room = len(b), limits[0], limits[1], np.empty((3, len(x)))
     for i in range(len(x)):
@@ -111,8 +121,10 @@ def measure(
     high, low, terms = room[0], room[1], room[2]
 
     longest = heaviest = load = reach = linear = value = gap_terms = balance = 0.0
+    data = their_longest = their_load = 0.0  # an error is dust only if the caller's units agree
     for i in range(d):
-        longest = max(longest, abs(x[i]))
+        longest, their_longest = max(longest, abs(x[i])), max(their_longest, abs(x[i]) / units[i])
+        data, their_load = max(data, abs(b[i])), max(their_load, terms[i] * units[i])
     for i in range(d):
         if lower[i] < x[i] < upper[i]:  # a huge cost that only holds an unknown down tells nothing
             heaviest = max(heaviest, terms[i])
@@ -122,12 +134,15 @@ def measure(
         linear, gap_terms = linear + b[i] * x[i], gap_terms + terms[i] * abs(x[i])
         balance += x[i] * (high[i] + low[i])
     feasibility = stationarity = gap = 0.0
-    dusty = False
+    dubious = False
     for i in range(d, len(x)):
         below, above = (lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i]
         if max(below, above) > 0:
             feasibility = max(feasibility, max(below, above) / (terms[i] + _DUST * longest))
-            dusty |= max(below, above) > PROMISED * terms[i]
+            dust = _ROUNDING * min(longest, their_longest * units[i])
+            dubious |= (
+                max(below, above) > PROMISED * terms[i] and max(below, above, terms[i]) > dust
+            )
         nearer = abs(upper[i] if above > below else lower[i])
         if max(below, above) > -_DUST * nearer:
             reach = max(reach, nearer)
@@ -145,7 +160,8 @@ def measure(
             gap += abs(left) * distance
         elif left != 0:
             stationarity = max(stationarity, abs(left) / size)
-            dusty |= abs(left) > PROMISED * terms[i]
+            dust = _ROUNDING * min(heaviest, their_load / units[i])
+            dubious |= abs(left) > PROMISED * terms[i] + dust
 
     # Where there is no optimum x runs off, and all looks small against its terms. So the errors
     # must also be small against the data: b, and the limits that x has reached.
@@ -166,8 +182,12 @@ def measure(
         gap_terms = min(gap_terms, _GROWTH * value)
     if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
+    for limit in limits.flat:
+        data = max(data, abs(limit) if abs(limit) < np.inf else 0.0)
+    for i in range(len(x)):
+        dubious |= abs(x[i]) > _RUNAWAY[0 if i < d else 1] * data
     error = max(feasibility, stationarity, gap / gap_terms if gap else 0.0)
-    return error, -0.5 * (linear + balance), dusty
+    return error, -0.5 * (linear + balance), dubious
 
 
 @unreordered
@@ -221,19 +241,22 @@ def begin(d: int, limits: Array, x: Array, side: Array) -> None:
 def loosen(limits: Array, units: Array, least: float, loose: Array) -> bool:
     """In `loose`, make infinite the limits that seem to stand for it. Say whether there were any.
 
-    In these units they allow zero, are at least `least`, and lie beyond a gap in the sizes.
+    In these units, if any are given, they allow zero, are at least `least`, and lie beyond a gap
+    in the sizes.
     """
     usual, found = 0.0, False
     while True:
         far, before = max(least, _GAP * usual), usual
         for i in range(limits.shape[1]):
-            for outward in -limits[0, i] * units[i], limits[1, i] * units[i]:
+            unit = units[i] if len(units) else 1.0
+            for outward in -limits[0, i] * unit, limits[1, i] * unit:
                 if outward < far:
                     usual = max(usual, abs(outward))
         if usual == before or _GAP * usual <= least:
             break
     for i in range(limits.shape[1]):
+        unit = units[i] if len(units) else 1.0
         for side in range(2):
-            if far <= (2 * side - 1) * limits[side, i] * units[i] < np.inf:
+            if far <= (2 * side - 1) * limits[side, i] * unit < np.inf:
                 loose[side, i], found = (2 * side - 1) * np.inf, True
     return found
