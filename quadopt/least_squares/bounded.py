@@ -50,7 +50,7 @@ def solve_bounded(
 
     shared = design.y.ndim == 2 and solver is None and not penalty.per_target
     whole = LeastSquares(gram_operator(design, penalty)) if shared else None
-    return minimise_within(column, whole, design.cross.shape, bounds, constraints, controls)
+    return minimise_within(column, whole, design.shape, bounds, constraints, controls)
 
 
 class _Held(NamedTuple):

@@ -9,10 +9,11 @@ import numpy as np
 
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.compensated import Doubled
-from quadopt.linalg.vectors import column_norms, norms, peaks, quotient, scaled
+from quadopt.linalg.vectors import column_norms, norms, peaks, probe, quotient, scaled
 from quadopt.types import Array, Index, PerColumn
 
 ALL = slice(None)
+MANY_TARGETS = 100  # from which a product with all of them costs more than the rest of a fit
 CACHED_ENTRIES = 2**17  # a block of so many float64 stays in cache
 
 
@@ -36,15 +37,15 @@ class Behind(NamedTuple):
 
 
 class Design(ABC):
-    """Products with Z and T. A subclass needs only `times` and `transposed`, and sets `cross`.
+    """Products with Z and T. A subclass needs only `times` and `transposed`.
 
     A mean is held in two parts, shift + offset. The shift is subtracted from the data, which is
     exact where the mean dwarfs the spread; the offset is small, and may be applied implicitly.
 
     Attributes
     ----------
-    cross : ndarray of shape (d,) or (d, k)
-        ZᵀT.
+    shape : tuple of int
+        Of the coefficients: (d,) or (d, k).
     total : float
         The sum of the weights, which are all positive.
     behind : Behind or None
@@ -53,7 +54,6 @@ class Design(ABC):
 
     dense = True
     small = False
-    cross: Array
     behind: Behind | None = None
     y_shift: PerColumn = 0.0
     y_offset: PerColumn = 0.0
@@ -74,6 +74,24 @@ class Design(ABC):
     @abstractmethod
     def transposed(self, v: Array) -> Array:
         """Return Zᵀv."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.d, *self.y.shape[1:]
+
+    @cached_property
+    def cross(self) -> Array:
+        """ZᵀT. Most designs find it in their first pass."""
+        return self.transposed(self.targets())
+
+    def mark(self) -> Array:
+        """Return ZᵀT, by which these rows can be known again; for many targets, a mixture."""
+        if self.y[0].size < MANY_TARGETS:
+            return self.cross
+        mixture = quotient(probe(self.y.shape[1]), self.target_sizes[0] * self.y.shape[1] ** 0.5)
+        if "cross" in vars(self):
+            return matmul(self.cross, np.asarray(mixture))
+        return self.transposed(self.weighted(matmul(self.y - self.y_shift, np.asarray(mixture))))
 
     def normal(self, w: Array, fit: bool) -> Array:
         """Return Zᵀ(T − Zw) if `fit`, and otherwise −ZᵀZw."""
@@ -170,8 +188,10 @@ class Design(ABC):
         def chosen(values: PerColumn) -> PerColumn:
             return values if isinstance(values, float) else values[targets]
 
-        twin, y, cross = copy(self), self.y.reshape(self.n, -1), self.cross.reshape(self.d, -1)
-        twin.y, twin.cross = y[:, targets], cross[:, targets]
+        twin = copy(self)
+        twin.y = self.y.reshape(self.n, -1)[:, targets]
+        if "cross" in vars(self):
+            twin.cross = self.cross.reshape(self.d, -1)[:, targets]
         twin.y_shift, twin.y_offset = chosen(self.y_shift), chosen(self.y_offset)
         size, share = (np.atleast_1d(values)[targets] for values in self.target_sizes)
         twin.target_sizes = size, share

@@ -133,7 +133,7 @@ class DualLeastSquares(Quadratic):
         return Point(w, self.b - product, coef)
 
     def _coef(self, point: Point) -> Array:
-        return np.zeros(self.design.cross.shape) if point.lifted is None else point.lifted
+        return np.zeros(self.design.shape) if point.lifted is None else point.lifted
 
     def start(self, coef: Array) -> Array:
         """Turn primal coefficients into a warm start that is no worse than zero."""

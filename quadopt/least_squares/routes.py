@@ -75,7 +75,7 @@ def solve_ridge(
         own = design if isinstance(targets, slice) else design.select(targets)
         return solve_ridge(own, penalty.at(lam), solver, controls)
 
-    return per_target(solve, penalty.lam, design.cross.shape, controls)
+    return per_target(solve, penalty.lam, design.shape, controls)
 
 
 def per_target(

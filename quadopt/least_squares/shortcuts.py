@@ -9,19 +9,19 @@ from scipy import sparse
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
-from quadopt.least_squares.design import Design
+from quadopt.least_squares.design import MANY_TARGETS, Design
 from quadopt.least_squares.dual import DualOperator
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.sparse import SparseDesign
+from quadopt.linalg.blas import gram, matmul, symmetrised
 from quadopt.linalg.operators import factor_of
-from quadopt.linalg.vectors import dots, norms, quotient, total
+from quadopt.linalg.vectors import column_norms, dots, quotient, total
 from quadopt.solution import Solution
 from quadopt.solvers.verdict import speaks_for_all
-from quadopt.types import Array
 
 Fit: TypeAlias = Callable[[Design, Penalty], Solution]
 
-_MANY_TARGETS, _SAMPLE = 100, 6
+_SAMPLE, _SKETCH = 4, 16  # targets checked for each source of error, and rows that measure it
 
 
 def without_empty_columns(design: Design, penalty: Penalty, fit: Fit) -> Solution | None:
@@ -36,7 +36,7 @@ def without_empty_columns(design: Design, penalty: Penalty, fit: Fit) -> Solutio
     table = Table(sparse.csr_array((X.data, places, X.indptr), shape=(design.n, count)))
     few = SparseDesign(Data(table, design.y, design.weights), design.centre)
     solution = fit(few, penalty.restricted(np.flatnonzero(used)))
-    coef = np.zeros(design.cross.shape)
+    coef = np.zeros(design.shape)
     coef[used], solution.w = solution.w, coef
     return solution
 
@@ -46,31 +46,30 @@ def from_a_sample(design: Design, penalty: Penalty, fit: Fit) -> Solution | None
 
     Checking one costs three times as much as solving it. None unless the sample passes.
     """
-    many = design.y.ndim == 2 and design.y.shape[1] >= _MANY_TARGETS
-    if not (
-        many
-        and design.dense
-        and design.d > design.n
-        and not design.behind
-        and not penalty.unpenalised
-    ):
+    wide = design.dense and design.d > design.n and design.y[0].size >= MANY_TARGETS
+    if not wide or design.behind or penalty.unpenalised or not penalty.is_diagonal:
         return None
-    A = DualOperator(design, penalty)
+    A, T = DualOperator(design, penalty), design.targets()
     try:
-        alpha = factor_of(A).solve(A.project(design.targets()))
+        factor = factor_of(A)
     except NotPositiveDefiniteError:
         return None
-    coef, scale = A.lift(alpha), np.sqrt(design.squares + penalty.diagonal)
-    # Rounding in the factor, and in Zᵀα, is in proportion to α.
-    lengths: list[Array] = [
-        np.asarray(norms(coef)),
-        np.sqrt(np.einsum("i,ij,ij->j", scale**2, coef, coef)),
-    ]
-    worst = np.unique([np.argsort(quotient(norms(alpha), size))[-_SAMPLE:] for size in lengths])
+    # With the dual solved for Z's columns, one product gives every fit.
+    coef = matmul(A.project(factor.solve(A.project(design.part() * A.inverse))).T, T)
+    scale = np.sqrt(design.squares + penalty.diagonal)
+    lengths = [column_norms(coef), np.sqrt(np.einsum("i,ij,ij->j", scale**2, coef, coef))]
+    # That product rounds in proportion to T, and the factor in proportion to α, seen in a sketch.
+    sketch = factor.solve(A.project(np.random.default_rng(0).standard_normal((design.n, _SKETCH))))
+    rounding = column_norms(matmul(sketch.T, T)), design.target_sizes[0]
+    ranks = [np.argsort(quotient(top, length)) for top in rounding for length in lengths]
+    worst = np.unique([rank[-_SAMPLE:] for rank in ranks])
     solution = fit(design.select(worst), penalty)
-    sound = np.isfinite(lengths).all() and np.array_equal(lengths[1] > 0, norms(alpha) > 0)
+    sound = np.isfinite(lengths).all() and np.array_equal(lengths[1] > 0, rounding[0] > 0)
     if not (sound and solution.converged and speaks_for_all(coef[:, worst], solution.w, scale)):
         return None
-    solution.w, solution.objective = coef, -0.5 * total(dots(coef, design.cross))
+    # The objective is −½ tr(TᵀHT), for the hat matrix H = (A − μI)A⁻¹.
+    (product := A.toarray())[np.diag_indices(design.n)] -= A.mu
+    solution.w = coef
+    solution.objective = -0.5 * total(dots(factor.solve(product), symmetrised(gram(T.T))))
     solution.reason += f"; the {len(worst)} most sensitive targets were checked for all"
     return solution

@@ -14,7 +14,7 @@ from quadopt.linalg.compensated import Doubled, two_sum
 from quadopt.linalg.sparse.operator import balanced_cuts
 from quadopt.linalg.threads import T, each
 from quadopt.linalg.vectors import scaled
-from quadopt.types import Array, Index
+from quadopt.types import Array, Index, Matrix
 
 _ENTRIES_PER_THREAD = 300_000
 
@@ -37,7 +37,8 @@ class SparseDesign(StreamedDesign):
 
     def __init__(self, data: Data, centre: bool) -> None:
         super().__init__(data, centre)
-        self.shifted, self.lost = self.X, sparse.csr_array(self.X.shape)  # `lost` by rounding it
+        self.shifted = self.X
+        self.lost: sparse.csr_array | None = None  # by rounding that
         self.offset, self.squares = self._moments()
         # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full,
         # so shifting it adds few entries. Many rows average some of the loss out.
@@ -53,7 +54,6 @@ class SparseDesign(StreamedDesign):
             self.offset, self.squares = self._moments()
         self.y_shift, self.y_offset = self.target_means()
         self.parts = self._cut(self.shifted)
-        self.cross = self.transposed(self.targets())
 
     def _moments(self) -> tuple[Array, Array]:
         """Return the offset and the squares."""
@@ -88,8 +88,9 @@ class SparseDesign(StreamedDesign):
         block = self.X if isinstance(rows, slice) and rows == ALL else self.X[rows]
         return block[:, columns].toarray()
 
-    def unrounded(self, rows: slice) -> Doubled:
-        return Doubled(self.shifted[rows], self.lost[rows])
+    def unrounded(self, rows: slice) -> Doubled | Matrix:
+        shifted = self.shifted if rows == slice(0, self.n) else self.shifted[rows]
+        return shifted if self.lost is None else Doubled(shifted, self.lost[rows])
 
     def rotated(self, rows: slice, V: Array) -> Array:
         return self.weighted(self.shifted[rows] @ V - self.offset @ V, rows)

@@ -10,10 +10,10 @@ from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import Table
 from quadopt.least_squares.design import ALL, Behind, Design, Original, sizes_of
 from quadopt.linalg.blas import gram, matmul
-from quadopt.linalg.compensated import BLOCK, Doubled, product, two_sum
+from quadopt.linalg.compensated import BLOCK, Doubled, product, transposed, two_sum
 from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.vectors import as_rows
-from quadopt.types import EPS, Array, Index, PerColumn
+from quadopt.types import EPS, Array, Index, Matrix, PerColumn
 
 _IMPLICIT_MEAN = 32  # mean² over variance, up to which products may centre implicitly
 
@@ -44,14 +44,15 @@ class StoredDesign(Design):
             return sum(map(term, blocks), Doubled.of(0.0))
 
         step = max(least, BLOCK // self.d) if self.dense or least > 16 else self.n
-        first, *others = over_blocks(work, self.n, step)
+        first, *others = over_blocks(work, self.n, step, 1 if self.small else None)
         return sum(others, first)
 
-    def unrounded(self, rows: slice) -> Doubled:
+    def unrounded(self, rows: slice) -> Doubled | Matrix:
         """Return rows of X − shift, exactly."""
-        return two_sum(self.raw(rows).astype(np.float64), -self.shift)
+        block = self.raw(rows).astype(np.float64, copy=False)
+        return two_sum(block, -self.shift) if self.centre else block
 
-    def _misfit(self, B: Doubled, rows: slice, w: Array) -> Doubled:
+    def _misfit(self, B: Doubled | Matrix, rows: slice, w: Array) -> Doubled:
         """Return the weighted residuals. Rounding in their common level cancels later."""
         level = self.y_offset - self.offset.dot(w)
         t = two_sum(self.y[rows], -self.y_shift) - product(B, w) - level
@@ -62,7 +63,7 @@ class StoredDesign(Design):
 
         def term(rows: slice) -> Doubled:
             t = self._misfit(B := self.unrounded(rows), rows, w)
-            out = product(B.transposed(), t)
+            out = product(transposed(B), t)
             if not self.centre:
                 return out
             return out - t.summed() * as_rows(self.offset, w)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from quadopt.inputs.regression import Data
+from quadopt.least_squares.design import MANY_TARGETS
 from quadopt.least_squares.stored import StoredDesign, near_zero, snapped
 from quadopt.linalg.blas import PRECISION, add_gram, block_product, matmul, readable
 from quadopt.linalg.threads import T, over_blocks
@@ -23,9 +24,10 @@ class WideDesign(StoredDesign):
         super().__init__(data, centre)
         self.y_shift, self.y_offset = self.target_means()
         d, s = self.d, self.row_weights
-        share, heaviest, targets = s / self.total, self.heaviest, self.weighted(self.targets())
+        share, heaviest, few = s / self.total, self.heaviest, self.y[0].size < MANY_TARGETS
+        targets = self.weighted(self.targets()) if few else np.empty((self.n, 0))
         self.shift, self.offset, self.squares = np.zeros((3, d))
-        self.cross = np.empty((d, *targets.shape[1:]))
+        cross = np.empty((d, *targets.shape[1:]))
 
         def measured(panels: Panels) -> Panels:
             buffer = None
@@ -35,7 +37,7 @@ class WideDesign(StoredDesign):
                     buffer = _like(panel, buffer, np.float64)
                     panel = np.subtract(panel, mean, out=buffer)
                     self.shift[columns], self.offset[columns] = mean, share.dot(panel)
-                self.cross[columns] = block_product(panel.T, targets)
+                cross[columns] = block_product(panel.T, targets)
                 panel = self.weighted(panel)
                 self.squares[columns] = np.einsum("ij,ij->j", panel, panel)
                 yield columns, panel
@@ -46,7 +48,8 @@ class WideDesign(StoredDesign):
             self.row_grams.append((np.ones(d), self._outer(measured, gram)))
         if not np.isfinite(self.squares).all():
             data.table.check_finite()
-        self.cross -= np.multiply.outer(self.offset, targets.sum(axis=0))
+        if few:
+            self.cross = cross - np.multiply.outer(self.offset, targets.sum(axis=0))
         self.squares = np.maximum(self.squares - self.total * self.offset**2, 0)
         self.near_zero = near_zero(self.shift, self.squares, self.total)
         self.implicit = self.shift + self.offset if self.near_zero else self.offset

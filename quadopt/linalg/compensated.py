@@ -42,9 +42,8 @@ class Doubled:
         return self.high + self.low
 
     def transposed(self) -> "Doubled":
-        """Return the transpose of a matrix, in CSR if it is sparse."""
-        flip = (lambda M: M.T.tocsr()) if sparse.issparse(self.high) else np.transpose
-        return Doubled(flip(self.high), flip(self.low))
+        """Return the transpose of a matrix."""
+        return Doubled(_flipped(self.high), _flipped(self.low))
 
     def summed(self) -> "Doubled":
         """Return the sum over the first axis."""
@@ -78,6 +77,15 @@ class Doubled:
     def __truediv__(self, other: "Doubled") -> "Doubled":
         first = self.high / other.high
         return two_sum(first, (self - other * first).rounded() / other.high)
+
+
+def transposed(M: Matrix | Doubled) -> Matrix | Doubled:
+    """Return the transpose in a form that `product` takes."""
+    return M.transposed() if isinstance(M, Doubled) else _flipped(M)
+
+
+def _flipped(M: Matrix) -> Matrix:
+    return M.T if isinstance(M, np.ndarray) else M.T.tocsr()
 
 
 def two_sum(a: PerColumn, b: PerColumn) -> Doubled:

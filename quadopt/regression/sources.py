@@ -41,7 +41,7 @@ class Setting(NamedTuple):
     standardize: bool
     total: float  # the rows' weight
     targets: Names | None
-    cross: Array | None = None  # ZᵀT, by which `summary` knows the rows again
+    cross: Array | None = None  # `Design.mark`, by which `summary` knows the rows again
 
 
 class FitFields(NamedTuple):
@@ -93,7 +93,7 @@ class Source(ABC):
         """Check bounds, matched in the same way."""
         targets = self.setting.targets
         lower, upper = by_target(lower, targets, "lower"), by_target(upper, targets, "upper")
-        return as_bounds(lower, upper, self.design.cross.shape, self.names)
+        return as_bounds(lower, upper, self.design.shape, self.names)
 
     def constraints(self, constraints: Unchecked) -> Constraints | None:
         """Check linear constraints, whose columns are matched in the same way."""
@@ -103,7 +103,7 @@ class Source(ABC):
         """Check a solve's keywords, with a warm start matched in the same way."""
         if (w0 := keywords.get("w0")) is not None:
             keywords["w0"] = by_name(by_target(w0, self.setting.targets, "w0"), "w0", self.names)
-        return as_controls(self.design.cross.shape, **keywords)
+        return as_controls(self.design.shape, **keywords)
 
     def fit(
         self,
@@ -167,7 +167,7 @@ class InMemory(Source):
         self.design = design = make_design(data, centre, first)
         self.units = penalty_units(design, standardize)
         self.names = data.table.names
-        self.setting = Setting(centre, standardize, design.total, data.targets, design.cross)
+        self.setting = Setting(centre, standardize, design.total, data.targets, design.mark())
 
     def mean(self) -> Doubled:
         return two_sum(self.design.shift, self.design.offset)
@@ -186,7 +186,7 @@ class Summarised(Source):
         summary = seen.summary
         self.summary, self.names, self.rest = summary, seen.names, summary.rest
         self.design = summary.design(centre, 1 + len(seen.y_shape))
-        cross = self.design.cross
+        cross = self.design.mark()
         self.setting = Setting(centre, standardize, summary.weight, seen.targets, cross)
         self.units = 1.0
         if standardize:

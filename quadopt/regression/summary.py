@@ -117,7 +117,7 @@ def describe(
         X, by_target(y, targets, "y"), sample_weight, centre, standardize, order=fit.feature_names
     )
     named_alike = source.names == fit.feature_names or None in (source.names, fit.feature_names)
-    alike = named_alike and source.design.cross.shape == fit.coef.shape
+    alike = named_alike and source.design.shape == fit.coef.shape
     if not (alike and np.isclose(source.setting.total, total, atol=0) and _gives(source, cross)):
         raise ValueError(
             "summary needs the X, y and sample_weight that the fit was made from, and these "
@@ -164,8 +164,13 @@ def _gives(source: Source, cross: Array | None) -> bool:
     """Say whether these rows give the fit's ZᵀT, to within what saving them as float32 changes."""
     design = source.design
     lengths = np.sqrt(design.squares) + 0.01 * abs(design.baseline())
-    allowed = 1e-4 * np.multiply.outer(lengths, design.target_sizes[0] + np.sqrt(source.rest))
-    return cross is None or not np.any(abs(design.cross - cross) > allowed.reshape(cross.shape))
+    mixed = cross is not None and cross.shape != design.shape
+    size = 1.0 if mixed else design.target_sizes[0] + np.sqrt(source.rest)
+    allowed, found = (
+        1e-4 * np.multiply.outer(lengths, size),
+        design.mark() if mixed else design.cross,
+    )
+    return cross is None or not np.any(abs(found - cross) > allowed.reshape(cross.shape))
 
 
 def _penalty(fit: "RidgeFit", source: Source) -> tuple[Array, Array]:

@@ -35,7 +35,8 @@ def lowered_thresholds(rng):
         {"least_squares.summary._FEW_ROWS": 0, "regression.selection.folds.SPARSE_LIMIT": 0},
         {"least_squares.primal.LeastSquares.judged_up_to": 0},
         {"least_squares.primal.CHEAP_FACTOR_UP_TO": 0, "least_squares.plan.DENSE_FACTOR_UP_TO": 0},
-        {"linalg.tiled.DIRECT_UP_TO": 0, "linalg.tiled.TILE": 16},
+        {"regression.many.runs.LONG": 0, "regression.many.runs.BLOCK": 4}
+        | {"linalg.tiled.DIRECT_UP_TO": 0, "linalg.tiled.TILE": 16},
     ]
     chances = np.array([1, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 0.3, 0.3, 0.5]) * (rng.random() < 0.5)
     with pytest.MonkeyPatch.context() as patch:

@@ -210,3 +210,16 @@ def test_leave_one_out_with_many_rows_of_leverage_near_one(rng, background, cent
     with warnings.catch_warnings(action="ignore"):  # that the best penalty is at the grid's end
         fit = quadopt.ridge_cv(X, y, lams, fit_intercept=centre, sample_weight=s)
     assert fit.cv_error == pytest.approx(squares / s.sum(), rel=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"window": 30}, {"halflife": 9.0}, {}])
+def test_long_singular_windows_are_merged_from_summaries(rng, monkeypatch, options):
+    X, y = regression(rng, 70, 3)
+    X[:, 2], s = X[:, 0], rng.random(70) * (rng.random(70) < 0.8)
+    options = options | {"fit_intercept": True, "sample_weight": s, "min_rows": 12}
+    from_rows = quadopt.rolling_ridge(X, y, 0, **options)
+    monkeypatch.setattr("quadopt.regression.many.runs.LONG", 0)
+    monkeypatch.setattr("quadopt.regression.many.runs.BLOCK", 4)
+    merged = quadopt.rolling_ridge(X, y, 0, **options)
+    assert error(merged.coefs[11:].T, from_rows.coefs[11:].T) < 1e-11
+    assert error(merged.coefs[-1, [0]], merged.coefs[-1, [2]]) < 1e-11

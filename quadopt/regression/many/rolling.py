@@ -13,7 +13,7 @@ from quadopt.inputs.tables import Labels, as_table
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.many.labelled import Columns, grouped
 from quadopt.regression.many.rows import Window
-from quadopt.regression.ridge import ridge
+from quadopt.regression.many.runs import Runs
 from quadopt.types import Array, Names, TableLike
 
 if TYPE_CHECKING:
@@ -120,27 +120,19 @@ def rolling_ridge(
     members.W[places[left]], many.intercepts[places[left]] = np.nan, np.nan
     spans = dict(zip(places[left[wanted]].tolist(), zip(first[wanted], left[wanted])))
 
+    runs = Runs(many, fading)
+
     def fit(i: int) -> RidgeFit:
-        rows = order[spans[i][0] : spans[i][1] + 1]
-        fade = (
-            None if halflife is None else (0.5 ** (np.arange(len(rows))[::-1] / fading))[rows >= 0]
-        )
-        return many.single(ridge, rows[rows >= 0], fade)
+        return runs.fit(spans[i][0], spans[i][1] + 1)
 
     many.one_by_one(spans, fit, "the window that ends at row {}".format, check)
     whole = (
         many.X if many.X.shape[0] == n else as_table(X).values[:]
     )  # a dropped row is forecast too
     forecasts = _forecasts(dense(whole), members.W, many.intercepts, places, starts)
-    shaped = map(many.shaped, (members.W, many.intercepts, forecasts))
+    coefs, intercepts, forecasts = map(many.shaped, (members.W, many.intercepts, forecasts))
     return RollingFit(
-        next(shaped),
-        next(shaped),
-        next(shaped),
-        members.converged,
-        columns.features,
-        columns,
-        index,
+        coefs, intercepts, forecasts, members.converged, columns.features, columns, index
     )
 
 

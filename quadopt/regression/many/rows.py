@@ -80,6 +80,7 @@ class Many:
             return
         from quadopt.linalg.batch import aligned, in_batches  # loads Numba
         from quadopt.linalg.kernels import moments
+        from quadopt.linalg.kernels.batch import EIGENVALUE, OBJECTIVE
 
         X, Y = _held(self.X), self.y.reshape(-1, k)
         weights = _held(np.empty(0) if self.weights is None else self.weights)
@@ -104,13 +105,14 @@ class Many:
             W, measured = fit(np.asarray(self.lam), Y, self.intercepts)
         else:  # each target has a matrix of its own
             own = np.empty((k, m, 1))
-            fits = [fit(lam, Y[:, [j]], own[j]) for j, lam in enumerate(np.ravel(self.lam))]
+            fits = [fit(lam, Y[:, [j]], own[j]) for j, lam in enumerate(np.transpose(self.lam))]
             W, each = (
                 np.concatenate([w for w, _ in fits], axis=2),
                 np.array([one for _, one in fits]),
             )
             measured, self.intercepts = each.max(axis=0), own[:, :, 0].T
-            measured[1], measured[4] = each[:, 1].min(axis=0), each[:, 4].sum(axis=0)
+            measured[EIGENVALUE] = each[:, EIGENVALUE].min(axis=0)
+            measured[OBJECTIVE] = each[:, OBJECTIVE].sum(axis=0)
         self.members = Members(W, measured, self.started)
 
     def one_by_one(
@@ -138,13 +140,17 @@ class Many:
         **options: object,
     ) -> RidgeFit:
         """Return `ridge` on some of the rows, with their weights multiplied by `fade`."""
-        weights = (
-            fade if self.weights is None else self.weights[rows] * (1 if fade is None else fade)
-        )
+        X, y, weights = self.taken(rows, fade)
         return ridge(
-            self.X[rows], self.y[rows], self.lam, sample_weight=weights,
+            X, y, self.lam, sample_weight=weights,
             fit_intercept=self.centre, standardize=self.standardize, **options,
         )  # fmt: skip
+
+    def taken(self, rows: Array, fade: Array | None) -> tuple[Matrix, Array, Array | None]:
+        """Return those rows of X and y, and their weights."""
+        if self.weights is not None:
+            fade = self.weights[rows] * (1 if fade is None else fade)
+        return self.X[rows], self.y[rows], fade
 
     def shaped(self, values: Array) -> Array:
         """Drop the last axis, that of the targets, if y had none."""
