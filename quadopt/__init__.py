@@ -8,6 +8,7 @@ from quadopt.linalg.operators import Operator
 from quadopt.newton import newton
 from quadopt.problem import QuadraticProblem, solve
 from quadopt.regression.bayesian import BayesianFit, bayesian_ridge
+from quadopt.regression.differences import differences
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.kernel.model import KernelFit, kernel_ridge
 from quadopt.regression.many.groups import GroupedFit, ridge_by_group
@@ -16,6 +17,8 @@ from quadopt.regression.many.stacked import StackedFit
 from quadopt.regression.ridge import ridge, ridge_problem
 from quadopt.regression.selection.cv import RidgeCVFit, ridge_cv
 from quadopt.regression.selection.path import RidgePath, ridge_path
+from quadopt.regression.storage import load
+from quadopt.regression.storage import restore as restore  # pickles look for it here
 from quadopt.regression.stream import RidgeAccumulator
 from quadopt.regression.summary import FitSummary
 from quadopt.solution import History, Solution
@@ -54,8 +57,10 @@ __all__ = [
     "Step",
     "bayesian_ridge",
     "compare",
+    "differences",
     "factorize",
     "kernel_ridge",
+    "load",
     "newton",
     "ridge",
     "ridge_by_group",

@@ -30,6 +30,30 @@ def solve(A, b):
     return eliminate(entries(wide(A)), entries(wide(b))[:, 0]).astype(float)
 
 
+def smoother(y, D, lam):
+    """Return (I + λDᵀD)⁻¹y and that inverse's diagonal, for a band D of integers."""
+    P, n, width = (D.T @ D).toarray(), len(y), D.shape[1] - D.shape[0]
+    rows = [
+        [arb(lam) * arb(v) + int(i == 0) for i, v in enumerate(P[j, j : j + width + 1])]
+        for j in range(n)
+    ]
+    w, Z = [arb(v) for v in y], {}
+    for j, row in enumerate(rows):
+        for i in range(1, len(row)):
+            share = (row[i] / row[0]).mid()
+            w[j + i] = (w[j + i] - share * w[j]).mid()
+            for c in range(i, len(row)):
+                rows[j + i][c - i] = (rows[j + i][c - i] - share * row[c]).mid()
+    for j, row in reversed(list(enumerate(rows))):
+        later = range(1, len(row))
+        w[j] = ((w[j] - sum(row[i] * w[j + i] for i in later)) / row[0]).mid()
+        for c in reversed(range(len(row))):
+            Z[j, j + c] = Z[j + c, j] = (
+                (int(c == 0) - sum(row[i] * Z[j + i, j + c] for i in later)) / row[0]
+            ).mid()
+    return np.array(w, float), np.array([Z[j, j] for j in range(n)], float)
+
+
 def minimum_within(A, b, lower, upper, start):
     """Murty's least-index method, which is slow but sure, on arrays of wide numbers."""
     state = np.where(start <= lower, -1, 1 * (start >= upper))

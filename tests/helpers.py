@@ -66,6 +66,18 @@ def qr_ridge(X, y, lam, intercept=False, weights=None):
     return w, (y0 - x0 @ w) + (y1 - x1 @ w)
 
 
+def stacked_ridge(X, y, lam, D, prior=0, intercept=False, weights=None):
+    """As `qr_ridge`, for the penalty λ‖D(w − prior)‖², by an SVD that gives the shortest fit."""
+    X, D = (M.toarray() if sparse.issparse(M) else np.asarray(M, float) for M in (X, D))
+    D, s = np.diag(D) if D.ndim == 1 else D, np.ones(len(X)) if weights is None else weights
+    x0, y0 = (np.average(v, axis=0, weights=s) * intercept for v in (X, y))
+    Z = np.vstack([np.sqrt(s)[:, None] * (X - x0), np.sqrt(lam) * D])
+    prior = prior + np.zeros((X.shape[1], *y.shape[1:]))
+    T = (np.sqrt(s) * (y - y0 - (X - x0) @ prior).T).T
+    w = prior + np.linalg.lstsq(Z, np.concatenate([T, np.zeros((len(D), *y.shape[1:]))]), 1e-13)[0]
+    return w, y0 - x0 @ w
+
+
 def fractions(values):
     return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
 

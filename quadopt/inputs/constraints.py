@@ -7,7 +7,7 @@ from scipy import sparse
 
 from quadopt.inputs.arrays import as_floats, as_real
 from quadopt.inputs.bounds import check_limit
-from quadopt.inputs.regression import shared_labels
+from quadopt.inputs.regression import by_column, shared_labels
 from quadopt.inputs.sparse import as_csr, check_finite_entries
 from quadopt.inputs.tables import Labels, row_labels
 from quadopt.types import Array, Matrix, Names, Unchecked
@@ -58,7 +58,9 @@ def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constr
         C = as_csr(given.reshape(1, -1) if given.ndim == 1 else given, f"C in {name}").copy()
         check_finite_entries(C, f"C in {name}")
     else:
-        C = np.array(as_floats(_by_column(given, names, name), f"C in {name}"), order="C", ndmin=2)
+        C = np.array(
+            as_floats(by_column(given, names, f"C in {name}"), f"C in {name}"), order="C", ndmin=2
+        )
     if C.ndim != 2 or C.shape[1] != d:
         raise ValueError(f"C in {name} must have shape (m, {d}) or ({d},), but has {C.shape}.")
     lo, hi = np.empty(C.shape[0]), np.empty(C.shape[0])
@@ -80,16 +82,3 @@ def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constr
         i = np.argmax(lo > hi)
         raise ValueError(f"The limits of {name} cross at row {i}: {lo[i]} is above {hi[i]}.")
     return Constraints(C, lo, hi)
-
-
-def _by_column(C: Unchecked, names: "Labels | Names", name: str) -> Unchecked:
-    """Put a frame's columns, or a Series, into the order of the unknowns' labels."""
-    if names is None or type(C) is np.ndarray or isinstance(C, list | tuple):
-        return C
-    labels = getattr(C, "columns", getattr(C, "index", None))
-    if labels is None or not (shared := set(labels) & set(names)):
-        return C
-    if len(shared) != len(names) or len(labels) != len(names):
-        odd = sorted(map(str, set(labels) ^ set(names)))
-        raise ValueError(f"C in {name} must have a column for each unknown, but differs at {odd}.")
-    return C[list(names)]

@@ -39,9 +39,13 @@ def as_data(
     sample_weight: Unchecked,
     order: Names | None = None,
     chunk: bool = False,
+    products: bool = False,
 ) -> Data:
-    """Check X, y and the weights, and that their rows correspond. A chunk may weigh nothing."""
-    table = as_table(X, "X", order)
+    """Check X, y and the weights, and that their rows correspond. A chunk may weigh nothing.
+
+    `products` is as for `as_table`.
+    """
+    table = as_table(X, "X", order, products)
     n = table.values.shape[0]
     if not n and not chunk:
         raise ValueError(f"X has no rows (shape={table.values.shape}). A fit needs at least one.")
@@ -105,12 +109,25 @@ def as_weights(value: Unchecked, n: int, chunk: bool = False) -> Array:
 def by_name(value: Unchecked, name: str, names: Names | None) -> Unchecked:
     """Put a pandas Series of per-feature values into the order of X's columns."""
     labels = row_labels(value) if names is not None else None
-    if labels is None or names is None or (value.ndim == 2 and name == "lam"):
+    if labels is None or names is None or (name == "lam" and value.shape[:-1] == (1,)):
         return value
     if len(labels) != len(names) or set(labels) != set(names):
         odd = [key for key in names if key not in labels] or [k for k in labels if k not in names]
         raise ValueError(f"{name} must have one entry for each column of X, but differs at {odd}.")
     return value.loc[names]
+
+
+def by_column(M: Unchecked, names: "Labels | Names", name: str) -> Unchecked:
+    """Put a frame's columns, or a Series, into the order of the unknowns' labels."""
+    if names is None or type(M) is np.ndarray or isinstance(M, list | tuple):
+        return M
+    labels = getattr(M, "columns", getattr(M, "index", None))
+    if labels is None or not (shared := set(labels) & set(names)):
+        return M
+    if len(shared) != len(names) or len(labels) != len(names):
+        odd = sorted(map(str, set(labels) ^ set(names)))
+        raise ValueError(f"{name} must have a column for each unknown, but differs at {odd}.")
+    return M[list(names)]
 
 
 def _is_frame(value: Unchecked) -> bool:
@@ -129,7 +146,7 @@ def by_target(value: Unchecked, targets: Names | None, name: str) -> Unchecked:
 def as_penalty(
     lam: Unchecked, d: int, y_shape: tuple[int, ...], names: Names | None
 ) -> float | Array:
-    """Return a float, a (d,) array per feature or a (1, k) array per target."""
+    """Return a float, or an array: (d,) per feature, (1, k) per target or (d, k) for both."""
     if isinstance(lam, float | int) and 0 <= lam < np.inf:
         return float(lam)
     if lam is None or isinstance(lam, str | float):
@@ -139,10 +156,12 @@ def as_penalty(
         )
     array = as_floats(by_name(lam, "lam", names), "lam")
     k = y_shape[1] if len(y_shape) == 2 else 1
-    if array.shape not in ((), (d,), (1, k)):
+    if array.shape not in ((), (d,), (1, k), (d, k)):
         raise ValueError(
-            f"lam must be a number, have shape ({d},) per feature, or shape (1, {k}) per target, "
-            f"but has shape {array.shape}."
+            f"lam must be a number, or have shape ({d},) per feature, (1, {k}) per target or "
+            f"({d}, {k}) for both, but has shape {array.shape}."
         )
     check_not_negative(array, "lam")
+    if array.ndim == 2 and len(array) > 1 and k == 1:
+        return array[:, 0].copy()
     return array.copy() if array.ndim else float(array)

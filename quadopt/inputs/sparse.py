@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.arrays import as_real, not_finite, place
-from quadopt.types import Array, Matrix, Unchecked
+from quadopt.types import Array, Matrix, Names, Unchecked
 
 
 def as_csr(matrix: Unchecked, name: str, transpose: bool = False) -> sparse.csr_array:
@@ -42,14 +42,18 @@ def as_csr(matrix: Unchecked, name: str, transpose: bool = False) -> sparse.csr_
 
 
 def check_finite_entries(
-    csr: sparse.csr_array, name: str, transpose: bool = False, rows: Array | None = None
+    csr: sparse.csr_array,
+    name: str,
+    transpose: bool = False,
+    rows: Array | None = None,
+    columns: Names | None = None,
 ) -> None:
     """Name the first NaN or infinity. `rows` has the caller's row numbers."""
     if not np.isfinite(csr.data).all():
         entry = np.argmin(np.isfinite(csr.data))
         row = int(np.searchsorted(csr.indptr, entry, side="right")) - 1
         index = row if rows is None else rows[row], csr.indices[entry]
-        raise not_finite(place(name, index[::-1] if transpose else index), csr.data[entry])
+        raise not_finite(place(name, index[::-1] if transpose else index, columns), csr.data[entry])
 
 
 def _check_indices(matrix: Unchecked, name: str) -> None:

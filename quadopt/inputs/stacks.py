@@ -29,7 +29,9 @@ def for_member(
     keywords: dict[str, Unchecked], i: int, shape: tuple[int, ...]
 ) -> dict[str, Unchecked]:
     """Take member i's part of each bound or start that has the shape of all the answers."""
-    own = [key for key in ("lower", "upper", "w0") if np.shape(keywords.get(key, ())) == shape]
+    own = [
+        key for key in ("lower", "upper", "w0", "prior") if np.shape(keywords.get(key, ())) == shape
+    ]
     return keywords | {key: np.asarray(keywords[key])[i] for key in own}
 
 
@@ -40,8 +42,8 @@ class Groups(NamedTuple):
     codes: Array
 
 
-def as_groups(value: Unchecked, n: int) -> Groups:
-    """Check a label of any type for each of n rows."""
+def as_groups(value: Unchecked, n: int, name: str = "groups", things: str = "rows") -> Groups:
+    """Check a label of any type for each of n things."""
     given = value.to_numpy() if hasattr(value, "to_numpy") else value
     if not isinstance(
         given, np.ndarray
@@ -51,7 +53,7 @@ def as_groups(value: Unchecked, n: int) -> Groups:
         given = np.array(items) if alike else np.fromiter(items, object, len(items))
     if given.shape != (n,):
         raise ValueError(
-            f"groups must have one label for each of {n} rows, but has shape {given.shape}."
+            f"{name} must have one label for each of {n} {things}, but has shape {given.shape}."
         )
     if given.dtype.kind in "iu" and n and int(given.max()) - int(given.min()) < 4 * n:
         offsets = (given if given.itemsize == 8 else given.astype(np.int64)) - given.min()
@@ -60,7 +62,8 @@ def as_groups(value: Unchecked, n: int) -> Groups:
         return Groups(labels, (np.cumsum(present) - 1).take(offsets))
     if given.dtype.kind in "OUST":  # hashing each label is quicker than sorting them all
         places: dict[object, int] = dict.fromkeys(items := given.tolist(), 0)
-        _check_present([key for key in places if _is_missing(key)], items)
+        if any(map(_is_missing, places)):
+            raise _missing(name, next(i for i, item in enumerate(items) if _is_missing(item)))
         try:
             ordered = sorted(places)  # type: ignore[type-var]
         except TypeError:
@@ -69,7 +72,7 @@ def as_groups(value: Unchecked, n: int) -> Groups:
         labels = np.fromiter(ordered, object, len(ordered)).astype(given.dtype)
         return Groups(labels, np.fromiter(map(places.__getitem__, items), np.intp, n))
     if (missing := given != given).any():
-        raise _missing(int(missing.argmax()))
+        raise _missing(name, int(missing.argmax()))
     return Groups(*np.unique(given, return_inverse=True))
 
 
@@ -77,10 +80,5 @@ def _is_missing(label: object) -> bool:
     return label is None or type(label).__name__ == "NAType" or label != label
 
 
-def _check_present(missing: list[object], items: list[object]) -> None:
-    if missing:
-        raise _missing(next(i for i, item in enumerate(items) if _is_missing(item)))
-
-
-def _missing(row: int) -> ValueError:
-    return ValueError(f"groups at row {row} is missing. Drop such rows, or give them a label.")
+def _missing(name: str, row: int) -> ValueError:
+    return ValueError(f"{name} at row {row} is missing. Give it a label, or drop it.")

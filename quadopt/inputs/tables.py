@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from quadopt.inputs.arrays import as_real, check_finite
 from quadopt.inputs.columns import Columns, KeptRows, View
+from quadopt.inputs.products import FORMED_UP_TO, Products
 from quadopt.inputs.sparse import as_csr, check_finite_entries
 from quadopt.types import Array, Names, Unchecked
 
@@ -31,7 +33,7 @@ class Table(NamedTuple):
     def check_finite(self, name: str = "X") -> None:
         """Name the first NaN or infinity. For a dense table, call it once a pass has met one."""
         if sparse.issparse(self.values):
-            return check_finite_entries(self.values, name, rows=self.rows)
+            return check_finite_entries(self.values, name, rows=self.rows, columns=self.names)
         n, d = self.values.shape
         rows, step = np.arange(n) if self.rows is None else self.rows, max(1, 2**20 // d)
         for start in range(0, n, step):
@@ -41,16 +43,29 @@ class Table(NamedTuple):
     def keeping(self, rows: Array) -> "Table":
         """Return some of the rows. A large dense table is not copied."""
         X = self.values
+        if isinstance(X, Products):
+            return Table(Products(X.operator, X.name, rows), rows=rows)
         copied = sparse.issparse(X) or len(rows) * X.shape[1] <= SMALL
         return Table(X[rows] if copied else KeptRows(X, rows), self.names, rows=rows)
 
 
-def as_table(X: Unchecked, name: str = "X", order: Names | None = None) -> Table:
-    """Check a table. A frame's columns are matched by name to `order`, if that is given."""
+def as_table(
+    X: Unchecked, name: str = "X", order: Names | None = None, products: bool = False
+) -> Table:
+    """Check a table. A frame's columns are matched by name to `order`, if that is given.
+
+    A LinearOperator is formed, unless it is large and its `products` will do.
+    """
     if type(X) is np.ndarray:
         table = Table(as_real(X, name))
     elif sparse.issparse(X):
         table = Table(as_csr(X, name))
+    elif isinstance(X, LinearOperator):
+        operator = Products(X, name)
+        if X.shape[1] <= FORMED_UP_TO:
+            table = Table(operator[:])
+        else:
+            table = Table(operator.checked() if products else operator.checked()[:])
     elif nw.dependencies.is_pandas_dataframe(X):
         table = _from_pandas(X, name, order)
     elif nw.dependencies.is_polars_dataframe(X) and _plain_polars(X, order):
@@ -120,10 +135,38 @@ def _from_pandas(frame: Unchecked, name: str, order: Names | None) -> Table:
             return Table(frame.to_numpy(common), names, frame.index)
         if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
             return Table(frame.to_numpy(), names, frame.index)  # one block, so this is a view
-    elif all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return Table(as_csr(frame.sparse.to_coo(), name), names, frame.index)
+    elif has_sparse_columns(frame):
+        return Table(_from_sparse_columns(frame, name), names, frame.index)
     columns = [column for _, column in frame.items()]
     return _from_columns(columns, names, name)._replace(labels=frame.index)
+
+
+def has_sparse_columns(X: Unchecked) -> bool:
+    """Say whether X is a pandas frame that takes less room as a sparse matrix than dense."""
+    if not nw.dependencies.is_pandas_dataframe(X) or not any(map(_skips_zeros, set(X.dtypes))):
+        return False
+    stored = [c.array.npoints if _skips_zeros(c.dtype) else len(c) for _, c in X.items()]
+    return 2 * sum(stored) <= X.size or all(map(_skips_zeros, X.dtypes))
+
+
+def _skips_zeros(dtype: object) -> bool:
+    fill = getattr(dtype, "fill_value", None)
+    return isinstance(fill, int | float | np.number | np.bool_) and bool(fill == 0)
+
+
+def _from_sparse_columns(frame: Unchecked, name: str) -> sparse.csr_array:
+    rows, values = [], []
+    for key, column in frame.items():
+        if _skips_zeros(column.dtype):
+            rows.append(column.array.sp_index.indices)
+            values.append(as_real(column.array.sp_values, f"{name} column {key!r}"))
+        else:
+            whole = _from_columns([column], [key], name).values[:].ravel()
+            rows.append(np.flatnonzero(whole))
+            values.append(whole[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = np.concatenate(values, dtype=np.float64), np.concatenate(rows), starts
+    return as_csr(sparse.csc_array(parts, shape=frame.shape), name)
 
 
 def _from_columns(columns: list[Unchecked], names: Names, name: str) -> Table:

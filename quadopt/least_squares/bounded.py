@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from quadopt.constraints.faces import Faces, filled
 from quadopt.constraints.region import check_solver, minimise_within
@@ -10,9 +11,11 @@ from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.inputs.regression import Data
+from quadopt.inputs.sparse import as_csr
 from quadopt.inputs.tables import Table
 from quadopt.least_squares.design import Behind, Original
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.penalty import MatrixPenalty, Penalty
+from quadopt.least_squares.plan import CHEAP_FACTOR_UP_TO
 from quadopt.least_squares.prepare import centred, make_design
 from quadopt.least_squares.primal import LeastSquares
 from quadopt.least_squares.routes import solve_one
@@ -20,6 +23,7 @@ from quadopt.least_squares.sparse_gram import gram_operator
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.least_squares.summary import summarise
 from quadopt.linalg.compensated import Doubled
+from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
 from quadopt.solvers.driver import Outcome
 from quadopt.solvers.protocol import Solver, restricted
@@ -40,17 +44,57 @@ def solve_bounded(
     check_solver(solver, constraints)
     if design.dense and not design.small and design.n > 2 * design.d:
         # One pass, after which only a compensated residual touches X.
-        design = summarise(centred(design)).design(design.centre, design.y.ndim, design)
+        design = summarise(centred(design)).design(design.centre, design.y.ndim, design.original())
 
-    def column(j: int | None) -> tuple[LeastSquares, Faces]:
+    def column(j: int | None) -> tuple[Quadratic, Faces]:
         rows = design if j is None else design.select(j)
-        own = penalty.at(float(np.ravel(penalty.lam)[j or 0])) if penalty.per_target else penalty
-        faces = _RidgeFaces(rows, own, solver)
+        own = penalty.for_target(j or 0)
+        if isinstance(own, MatrixPenalty):
+            rows, own = _stacked(rows, own)
+        if rows.opaque or not own.is_diagonal:
+            faces = Faces(LeastSquares(gram_operator(rows, own), strict=False), solver)
+        else:
+            faces = _RidgeFaces(rows, own, solver)
         return faces.quadratic, faces
 
     shared = design.y.ndim == 2 and solver is None and not penalty.per_target
     whole = LeastSquares(gram_operator(design, penalty)) if shared else None
     return minimise_within(column, whole, design.shape, bounds, constraints, controls)
+
+
+class _Penalised(NamedTuple):
+    """The original rows of one target, with the penalty's rows under them."""
+
+    whole: Original
+    penalty: Penalty
+
+    def precise_normal(self, w: Array) -> Doubled:
+        return self.whole.precise_normal(w) - self.penalty.precise_times(w)
+
+    def select(self, targets: Index | int) -> "_Penalised":
+        return self
+
+
+def _stacked(design: StoredDesign, penalty: MatrixPenalty) -> tuple[StoredDesign, Penalty]:
+    """Write D as further rows where that is possible, so that held coefficients move into T."""
+    D, none, zeros = penalty.D, Penalty(design.d, 0.0), np.zeros(penalty.D.shape[0])
+    if not penalty.lam:
+        return design, none
+    if design.dense or (design.d <= CHEAP_FACTOR_UP_TO and not design.opaque):
+        whole, behind = design.original(), design.behind or Behind(design.n, zeros, 0.0, None)
+        if design.n > 2 * design.d:
+            R, T = summarise(centred(design)).system(design.centre)
+        else:
+            R, T = design.part(), design.targets()
+        behind = behind._replace(
+            baseline=design.baseline(), original=whole and _Penalised(whole, penalty)
+        )
+        return SmallDesign.of(np.vstack([R, penalty.rows()]), np.append(T, zeros), behind), none
+    if design.centre or design.opaque:  # the intercept must not reach D's rows
+        return design, penalty
+    X = as_csr(sparse.vstack([design.X, sparse.csr_array(D)]), "X")
+    weights = np.append(design.row_weights, zeros + penalty.lam)
+    return make_design(Data(Table(X), np.append(design.y, zeros), weights), False), none
 
 
 class _Held(NamedTuple):

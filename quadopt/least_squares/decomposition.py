@@ -12,7 +12,7 @@ from quadopt.least_squares.dual import DualOperator
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.prepare import centred
 from quadopt.least_squares.qr import row_space
-from quadopt.least_squares.spectral import Decomposition, Spectrum
+from quadopt.least_squares.spectral import Coordinates, Decomposition, Metric, Spectrum
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.least_squares.summary import SELECTION_LIMIT, summarise
 from quadopt.linalg import memory
@@ -25,32 +25,48 @@ BYTES_PER_ENTRY = 64  # of a square matrix on X's smaller side, that a decomposi
 _SOUND_DUAL = 1e-6  # the least scaled eigenvalue at which ZZᵀ keeps ten digits
 
 
-def decompose(design: StoredDesign, metric: float | Array) -> Decomposition:
-    """Decompose X for the penalty λ·Σ metric·w²."""
+def decompose(design: StoredDesign, metric: Metric, as_given: bool = False) -> Decomposition:
+    """Decompose X for a penalty. See `Spectrum`."""
     rows, own_metric, expand = squared_up(design, metric)
-    spectrum = Spectrum(summarise(centred(rows), SELECTION_LIMIT), design.centre, own_metric)
+    summary = summarise(centred(rows), SELECTION_LIMIT)
+    spectrum = Spectrum(summary, design.centre, own_metric, as_given)
+    if (
+        rows is not design and isinstance(metric, np.ndarray) and not metric.all()
+    ):  # the rotation has absorbed these units
+        spectrum.log_volume += np.log(np.extract(metric, metric)).sum()
     return Decomposition(spectrum, metric, rows, own_metric, expand)
 
 
 def squared_up(
-    design: StoredDesign, metric: float | Array
-) -> tuple[StoredDesign, float | Array, Callable[[Array], Array]]:
+    design: StoredDesign, metric: Metric
+) -> tuple[StoredDesign, Metric, Callable[[Array], Array]]:
     """Return a design no wider than tall with the same fits, its metric, and the way back.
 
-    It is a rotation of X's columns, which leaves the penalty alone.
+    It is a rotation of X's penalised columns, which leaves the penalty alone.
     """
     side = min(design.n, design.d)
     memory.require(
         BYTES_PER_ENTRY * side**2, f"Decomposing X, whose smaller side is {side:,},",
         "For sparse X, a single fit or a search over folds (cv=5) needs no decomposition.",
     )  # fmt: skip
-    if design.d <= design.n:
+    if design.d <= design.n or isinstance(metric, Coordinates):
         return design, metric, np.asarray
-    features, expand = _rotated(design, np.broadcast_to(metric, design.d))
+    free = np.flatnonzero((metric := np.broadcast_to(metric, design.d)) == 0)
+    features, expand = _rotated(design, np.where(metric == 0, np.inf, metric))
     if design.weights is not None:
         features = scaled(design.weights**-0.5, features)
+    count = features.shape[1]
+
+    def with_free(v: Array) -> Array:
+        w = expand(v[:count])
+        w[free] = v[count:]
+        return w
+
+    if len(free):
+        features = np.hstack([features, design.raw(columns=free)])
     table = Table(features, rows=design.data.table.rows)
-    return SmallDesign(design.data._replace(table=table), design.centre), 1.0, expand
+    own_metric = 1.0 * (np.arange(features.shape[1]) < count) if len(free) else 1.0
+    return SmallDesign(design.data._replace(table=table), design.centre), own_metric, with_free
 
 
 def _rotated(design: StoredDesign, metric: Array) -> tuple[Array, Callable[[Array], Array]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from quadopt.inputs.regression import Data
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.compensated import Doubled
 from quadopt.linalg.vectors import column_norms, norms, peaks, probe, quotient, scaled
@@ -54,6 +55,8 @@ class Design(ABC):
 
     dense = True
     small = False
+    opaque = False  # whether only the caller's function knows X's entries
+    data: Data
     behind: Behind | None = None
     y_shift: PerColumn = 0.0
     y_offset: PerColumn = 0.0
@@ -155,6 +158,13 @@ class Design(ABC):
         block = self.y[rows] - self.y_shift
         block -= self.y_offset
         return self.weighted(block, rows)
+
+    def target_means(self) -> tuple[PerColumn, PerColumn]:
+        """Return the shift and the offset of y."""
+        if not self.centre:
+            return 0.0, 0.0
+        shift = self.y[self.heaviest]
+        return shift, np.average(self.y - shift, axis=0, weights=self.weights)
 
     @cached_property
     def row_weights(self) -> Array:

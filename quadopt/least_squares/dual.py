@@ -42,7 +42,7 @@ class DualOperator(ProductOperator):
 
     def __init__(self, design: Design, penalty: Penalty) -> None:
         super().__init__(design, design.n, design.d)
-        self.mu = float(np.max(penalty.diagonal))
+        self.mu = float(np.max(penalty.diagonal)) if np.any(penalty.lam) else 0.0
         # With no penalty at all, the limit of the ridge path has the least norm in its units.
         metric = penalty.spread(penalty.diagonal / self.mu if self.mu else penalty.units)
         self.free = np.flatnonzero(metric == 0)

@@ -15,6 +15,9 @@ SINGLE_FROM = 240  # the smaller side at which a float32 product repays two more
 SINGLE_FROM_WORK = 2e9  # multiplications in that product; below, its bookkeeping shows
 SIDE_PER_TARGET = 24  # each target makes those passes longer
 FACTORS_PER_SPECTRUM = 24  # what one decomposition costs
+PENCIL_FROM = 300  # columns, from which a sparse factor for each penalty beats one spectrum
+WIDEST_BAND = 32  # beyond, rotations take several times as long as a supernodal factor
+FORMED_UP_TO = 2000  # columns of a LinearOperator that may be formed for QR, if CG falls short
 FEW_PENALTIES = 3  # so few are solved one by one, whatever the shape
 
 
@@ -24,6 +27,8 @@ class Form(Enum):
     PRIMAL = auto()  # (ZᵀZ + Λ)w = ZᵀT
     EVERY_DIGIT = auto()  # the same, to 12 digits in each coefficient
     DUAL = auto()  # one unknown for each row
+    PRODUCTS = auto()  # the primal, held only to what a matrix-free solve can show
+    PENCIL = auto()  # a sparse factor of X over a sparse D: by rotations, if they lie in a band
     STACKED_QR = auto()  # Z over the penalty's rows
     ROW_SPACE_QR = auto()  # the same, within the span of the rows of a wide Z
 
@@ -55,6 +60,8 @@ class Shape(NamedTuple):
     underflows: bool = False  # whether ZᵀT does
     sparse_product: bool = False  # whether ZᵀZ is sparse, with a cheap factor
     diagonal: bool = True  # whether the penalty is, as the wide routes need
+    opaque: bool = False  # whether X is known only by its products
+    pencil: bool = False  # whether there is one
 
 
 class Options(NamedTuple):
@@ -68,26 +75,33 @@ class Options(NamedTuple):
 
 
 def plan(shape: Shape, options: Options) -> list[Route]:
-    """List the routes to try. The last is always QR, which has no further route to give way to."""
+    """List the routes to try. The last is QR, wherever X's entries are within reach."""
     n, d, free = shape.n, shape.d, shape.unpenalised
     stacked = d <= max(2 * n, STACKED_QR_UP_TO) or not shape.diagonal
     qr = Form.STACKED_QR if stacked else Form.ROW_SPACE_QR
     if shape.underflows:
         return [Route(qr, reason="X.T @ y underflows")]
+    if shape.opaque:
+        method = Method.PLAIN_CG if free == d and options.automatic else Method.ASKED
+        return [Route(Form.PRODUCTS, method), Route(qr)][: 1 + (d <= FORMED_UP_TO)]
+    if shape.pencil:
+        asked = [] if options.automatic or options.direct else [Route(Form.PRIMAL)]
+        others = plan(shape._replace(pencil=False), options)[len(asked) :]
+        return [*asked, Route(Form.PENCIL, reason="X and the penalty are sparse"), *others]
     if free == d and options.automatic and shape.small:
         if d >= n:
             return [Route(qr, reason="a small unpenalised X has too few rows for its columns")]
         return [Route(Form.EVERY_DIGIT if options.every_digit else Form.PRIMAL), Route(qr)]
-    if shape.dense and d > 4 * n and n <= 2 * free < 2 * d:
+    if shape.dense and shape.diagonal and d > 4 * n and n <= 2 * free < 2 * d:
         return [Route(qr, reason="X is wide, with too many unpenalised columns for the dual")]
     if options.precise and shape.dense and d > 2 * n:
         return [Route(qr, reason="X is wide, and the dual cannot be refined against it")]
     form = Form.DUAL if _dual_serves(shape, options) else Form.PRIMAL
     if form is Form.DUAL and shape.dense and d <= 2 * n and not free:
         return [Route(form), Route(Form.PRIMAL), Route(qr)]  # the primal can be refined further
-    if shape.dense or not (free and options.automatic):
+    if shape.dense or not ((free or not shape.diagonal) and options.automatic):
         return [Route(form), Route(qr)]
-    if min(n, d) <= DENSE_FACTOR_UP_TO:
+    if (min(n, d) if shape.diagonal else d) <= DENSE_FACTOR_UP_TO:
         return [Route(form, Method.CHOLESKY), Route(qr)]
     iterative = Route(form, Method.PLAIN_CG if free == d else Method.ASKED)
     if shape.sparse_product:

@@ -1,15 +1,17 @@
 """From checked data to a design and its penalty's units."""
 
 from math import isfinite
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
+from quadopt.inputs.products import Products
 from quadopt.inputs.regression import Data
 from quadopt.inputs.tables import SMALL
 from quadopt.least_squares.blocked import BlockedDesign
 from quadopt.least_squares.design import Design
+from quadopt.least_squares.matrix_free import MatrixFreeDesign
 from quadopt.least_squares.plan import single_pays
 from quadopt.least_squares.sparse import SparseDesign
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
@@ -24,6 +26,7 @@ class FirstPass(NamedTuple):
     direct: bool = True  # whether it will need X's product with itself
     exact: bool = False  # whether that must be in float64
     uniform: bool = True  # whether all columns bear one penalty, as ZZᵀ assumes
+    one_fit: bool = False  # whether a single penalty is all, for which products may do
 
 
 PRODUCTS_ONLY, FOR_SUMMARY = FirstPass(direct=False), FirstPass(exact=True)
@@ -34,6 +37,8 @@ def make_design(data: Data, centre: bool, first: FirstPass = PRODUCTS_ONLY) -> S
     n, d = data.table.values.shape
     if sparse.issparse(data.table.values):
         return SparseDesign(data, centre)
+    if isinstance(data.table.values, Products):
+        return cast(StoredDesign, MatrixFreeDesign(data, centre))  # only for a single fit
     if n * d <= SMALL:
         design = SmallDesign(data, centre)
         if not isfinite(design.cross.sum()):
@@ -57,6 +62,8 @@ def penalty_units(design: StoredDesign, standardize: bool) -> float | Array:
     """Return what multiplies each coefficient's penalty: its column's variance, or 1."""
     if not standardize:
         return 1.0
+    if design.opaque:
+        raise ValueError("standardize needs X's entries, which a large LinearOperator hides.")
     about_mean = design if design.centre else make_design(design.data, True)
     return standard_units(about_mean.squares / design.total, design)
 

@@ -47,7 +47,7 @@ class ProductOperator(Operator, Factorable, Costed):
     def __init__(self, design: Design, order: int, depth: int) -> None:
         Operator.__init__(self, order)
         self.design, self.dense, self.small = design, design.dense, design.small
-        self.has_entries = order <= CHEAP_FACTOR_UP_TO
+        self.has_entries, self.opaque = order <= CHEAP_FACTOR_UP_TO, design.opaque
         self.depth = depth  # the length of the sums in each entry
 
     @abstractmethod
@@ -145,7 +145,7 @@ class LeastSquares(Quadratic):
         self.strict = strict
 
     def column(self, j: int) -> Quadratic:
-        return LeastSquares(GramOperator(self.A.design.select(j), self.A.penalty), self.strict)
+        return LeastSquares(type(self.A)(self.A.design.select(j), self.A.penalty), self.strict)
 
     def residual(self, w: Array) -> Array:
         design, penalty = self.A.design, self.A.penalty

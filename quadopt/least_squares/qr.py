@@ -7,13 +7,14 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from quadopt.least_squares.compress import TOO_LARGE, WELL_CONDITIONED, compress
 from quadopt.least_squares.design import Design
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.penalty import MatrixPenalty, Penalty
 from quadopt.least_squares.primal import column_noise
 from quadopt.linalg import memory
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.vectors import column_norms, norms, reciprocal, scaled
 from quadopt.types import EPS, Array
 
+_NULL_ROUNDING = 1e3  # null vectors are found with fewer digits than data have
 _UNDERFLOWED = 1e-290  # a gradient so small has lost digits, and would only spoil the fit
 
 
@@ -85,19 +86,36 @@ class PivotedFactor(QRFactor):
     def shortening(self, w: Array, penalty: Penalty) -> Array:
         if not self.null.size:
             return np.zeros(w.shape)
+        if isinstance(penalty, MatrixPenalty):
+            return self._smoothest(w, penalty)
         metric = penalty.spread(np.where(penalty.diagonal > 0, penalty.diagonal, penalty.units))
-        move = self._shortest(w, np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0))))
+        move = _shortest(self.null, w, np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0))))
         if not len(self.R):
             return move
         # The null vectors are inexact. A move long enough to spoil the fit follows their noise.
         fitted = norms(self.R @ scaled(self.unit, w)[self.basic])
         spoils = EPS * norms(scaled(self.unit, move)) > 1e-4 * fitted
-        return np.where(spoils, self._shortest(w, self.unit), move) if np.any(spoils) else move
+        return (
+            np.where(spoils, _shortest(self.null, w, self.unit), move) if np.any(spoils) else move
+        )
 
-    def _shortest(self, w: Array, root: Array) -> Array:
-        order, Q, R, columns = graded_qr(scaled(root, self.null))
-        along = solve_triangular(R, Q.T @ scaled(root, w)[order], check_finite=False)
-        return -self.null[:, columns] @ along
+    def _smoothest(self, w: Array, penalty: MatrixPenalty) -> Array:
+        """Return the move to the limit of small penalties, and from there to the shortest w."""
+        move, null = np.zeros(w.shape), self.null
+        if not penalty.lam:
+            terms = column_norms(abs(penalty.D) @ np.abs(null))
+            rough = PivotedFactor(
+                penalty.D @ null, _NULL_ROUNDING * column_noise(terms, 0.0, len(w))
+            )
+            move, null = -null @ rough.fit(penalty.D @ w), null @ rough.null
+        return move + _shortest(null, w + move, np.ones(len(w))) if null.size else move
+
+
+def _shortest(null: Array, w: Array, root: Array) -> Array:
+    """Return the move along the null vectors that makes root·w shortest."""
+    order, Q, R, columns = graded_qr(scaled(root, null))
+    along = solve_triangular(R, Q.T @ scaled(root, w)[order], check_finite=False)
+    return -null[:, columns] @ along
 
 
 def graded_qr(matrix: Array) -> tuple[Array, Array, Array, Array]:
@@ -122,7 +140,7 @@ def stacked_qr(design: Design, penalty: Penalty) -> tuple[QRFactor, Array]:
     baseline = np.where(penalty.diagonal > 0, 0.0, design.baseline())
     rows = design.behind.rows if design.behind else design.n
     factor = PivotedFactor(R, column_noise(column_norms(R), baseline, rows))
-    if design.d > design.n and factor.null.size:
+    if design.d > design.n and factor.null.size and penalty.is_diagonal:
         return row_space_qr(design, penalty)  # which finds the shortest fit directly
     return factor, factor.fit(U.reshape(len(U), *design.y.shape[1:]))
 

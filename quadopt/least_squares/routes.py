@@ -12,19 +12,19 @@ from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.least_squares.decomposition import decompose
 from quadopt.least_squares.design import ALL, Design
 from quadopt.least_squares.dual import DualLeastSquares
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.penalty import Penalty, distinct, is_shared
+from quadopt.least_squares.pencil import PencilFactor
 from quadopt.least_squares.plan import Form, Method, Options, Route, Shape, plan, spectrum_pays
 from quadopt.least_squares.primal import EveryDigit, GramOperator, LeastSquares
-from quadopt.least_squares.qr import row_space_qr, stacked_qr
+from quadopt.least_squares.qr import QRFactor, row_space_qr, stacked_qr
 from quadopt.least_squares.shortcuts import from_a_sample, without_empty_columns
-from quadopt.least_squares.sparse_gram import SparseGramOperator, gram_operator
+from quadopt.least_squares.sparse_gram import SparseGramOperator, gram_operator, pencil_of
 from quadopt.least_squares.spectral import Decomposition, SpectralFactor
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.linalg.abilities import Effort
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.factor import DOUBLE, Factor
-from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.vectors import least, norms
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.auto import ASKED, CHOLESKY
@@ -62,7 +62,8 @@ def solve_ridge(
         if remainder is not None and design.centre and isinstance(design, SmallDesign):
             return Fitted(solution, design.precise_intercept(solution.w, remainder))
         return Fitted(solution, design.intercept(solution.w))
-    together = solver is None and controls.plain and not penalty.unpenalised
+    together = solver is None and controls.plain and is_shared(penalty.lam)
+    together = together and penalty.is_diagonal and not penalty.unpenalised
     pays = spectrum_pays(Shape(design.n, design.d, dense=design.dense), len(np.unique(penalty.lam)))
     if together and pays and isinstance(design, StoredDesign) and not design.behind:
         decomposition = decompose(design, penalty.units)
@@ -71,7 +72,7 @@ def solve_ridge(
         if found := solve_spectral(design, penalty, decomposition, ALL, w):
             return Fitted(found, design.intercept(found.w))
 
-    def solve(lam: float, targets: Index, controls: Controls) -> Fitted:
+    def solve(lam: float | Array, targets: Index, controls: Controls) -> Fitted:
         own = design if isinstance(targets, slice) else design.select(targets)
         return solve_ridge(own, penalty.at(lam), solver, controls)
 
@@ -79,18 +80,18 @@ def solve_ridge(
 
 
 def per_target(
-    solve: Callable[[float, Index, Controls], Fitted],
+    solve: Callable[[float | Array, Index, Controls], Fitted],
     lam: float | Array,
     shape: tuple[int, ...],
     controls: Controls,
 ) -> Fitted:
     """Call solve(penalty, targets, controls) once for each distinct penalty, and join the fits."""
-    values, groups = np.unique(lam, return_inverse=True)
+    values, groups = distinct(lam)
     if len(values) == 1:
-        return solve(float(values[0]), ALL, controls)
+        return solve(values[0], ALL, controls)
     coef = np.zeros(shape) if controls.w0 is None else controls.w0.copy()
     intercept, parts = np.empty(shape[1]), []
-    for group, value in enumerate(values.tolist()):
+    for group, value in enumerate(values):
         targets = np.flatnonzero(groups == group)
         part, intercept[targets] = solve(value, targets, controls.narrowed(coef, targets))
         coef[:, targets] = part.w
@@ -108,31 +109,40 @@ def solve_one(
         every_digit=controls.tol is None and controls.scrutiny is Scrutiny.IF_IN_DOUBT,
         precise=controls.scrutiny is Scrutiny.ALWAYS,
     )  # fmt: skip
-    *first, last = plan(_shape(A), options)
-    why = last.reason
-    for route in first:
+    pencil = None if design.dense else pencil_of(design, penalty)
+    routes, outcome, why = plan(_shape(A, pencil is not None), options), None, ""
+    for route in routes:
         try:
-            outcome = _by_normal_equations(route, A, solver, controls)
+            if route.form is Form.PENCIL and pencil:
+                factor = PencilFactor(pencil, float(np.max(penalty.lam)))
+                outcome = _by_factor(factor, factor.fit(), A, controls, why or route.reason)
+            elif route.form in _QR:
+                reason = f"{why or route.reason}, so QR was used"
+                outcome = _by_factor(*_QR[route.form](design, penalty), A, controls, reason)
+            else:
+                outcome = _by_normal_equations(route, A, solver, controls)
         except NotPositiveDefiniteError:
+            if route is routes[-1]:
+                raise
             why = "the normal equations are singular to working precision"
             continue
         ours = solver is None and controls.max_iter is None  # the budget that may have run out
         stopped = outcome.status is Status.OUT_OF_STEPS and not ours
         if settled(outcome.status, controls) or stopped or outcome.status is Status.DIVERGED:
-            return outcome
+            break
         why = f"{outcome.solution.solver} could not solve the normal equations accurately"
-    outcome = _by_qr(last, design, penalty, controls, f"{why}, so QR was used")
+    assert outcome is not None
     outcome.solution.seconds = perf_counter() - start
     return outcome
 
 
-def _shape(A: GramOperator) -> Shape:
+def _shape(A: GramOperator, pencil: bool) -> Shape:
     design, free = A.design, A.penalty.unpenalised
     size, cross, underflows = design.target_sizes[0], norms(design.cross), False
     if least(cross) < _LEAST_CROSS:
         underflows = bool(np.any((cross < _LEAST_CROSS) & (size > 0) & (size < _LEAST_CROSS**0.4)))
     cheap = False
-    if free and isinstance(A, SparseGramOperator) and A.diagonal().all():
+    if free and not pencil and isinstance(A, SparseGramOperator) and A.diagonal().all():
         limit = _STEPS_WITHOUT_PENALTY * A.step_cost(1)
         cheap = all(
             A.factor_cost(effort) < limit for effort in (Effort.LOWER_BOUND, Effort.ORDERING)
@@ -146,6 +156,8 @@ def _shape(A: GramOperator) -> Shape:
         underflows,
         cheap,
         A.penalty.is_diagonal,
+        design.opaque,
+        pencil,
     )
 
 
@@ -163,8 +175,8 @@ def _by_normal_equations(
             None if route.form is Form.DUAL else sparse.diags_array(1 / units)
         )
     if route.form is not Form.DUAL:
-        quadratic: Quadratic = (EveryDigit if route.form is Form.EVERY_DIGIT else LeastSquares)(A)
-        return minimise(quadratic, solver, controls)
+        kind = EveryDigit if route.form is Form.EVERY_DIGIT else LeastSquares
+        return minimise(kind(A, strict=route.form is not Form.PRODUCTS), solver, controls)
     dual = DualLeastSquares(design, penalty)
     if controls.w0 is not None:
         controls = controls._replace(w0=dual.start(controls.w0))
@@ -182,8 +194,11 @@ def _refined(
     return minimise(LeastSquares(A), CHOLESKY, controls, proposal=w)
 
 
-def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, why: str) -> Outcome:
-    factor, w = _QR[route.form](design, penalty)
+def _by_factor(
+    factor: QRFactor, w: Array, A: GramOperator, controls: Controls, why: str
+) -> Outcome:
+    """Finish a route that has made its own factor and answer."""
+    design, penalty = A.design, A.penalty
     if not np.isfinite(w).all():
         raise ValueError("The coefficients are beyond float64's range. Rescale X or y.")
     # A small fit gets every digit, where each coefficient has a value of its own.
@@ -197,7 +212,8 @@ def _by_qr(route: Route, design: Design, penalty: Penalty, controls: Controls, w
         solution.w = shorter.high
         if outcome.remainder is not None:
             outcome = outcome._replace(remainder=outcome.remainder + shorter.low)
-    solution.solver, solution.reason = "qr", why + solution.reason.removeprefix(ASKED)
+    solution.solver = "qr" if factor.reference else "cholesky"
+    solution.reason = why + solution.reason.removeprefix(ASKED)
     if controls.callback is not None:
         controls.callback(solution.w.copy())
     return outcome
@@ -207,6 +223,8 @@ def solve_spectral(
     design: Design, penalty: Penalty, decomposition: Decomposition, targets: Index, w: Array
 ) -> Solution | None:
     """Refine a spectrum's fits, each at its own positive penalty. None unless that is certified."""
+    if not decomposition.invertible:
+        return None
     candidates = [(design, Controls())]
     if design.n > 2 * design.d:  # the summary's few rows are quicker to judge by, if they can tell
         few = decomposition.spectrum.summary.design(design.centre, 2)

@@ -26,7 +26,7 @@ _SAMPLE, _SKETCH = 4, 16  # targets checked for each source of error, and rows t
 
 def without_empty_columns(design: Design, penalty: Penalty, fit: Fit) -> Solution | None:
     """An empty column's coefficient is zero, so where most are, as with hashing, leave them out."""
-    if not isinstance(design, SparseDesign):
+    if not (isinstance(design, SparseDesign) and penalty.is_diagonal) or design.behind:
         return None
     X, used = design.X, np.zeros(design.d, bool)
     used[X.indices] = True

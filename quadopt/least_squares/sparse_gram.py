@@ -8,7 +8,9 @@ from scipy import sparse
 from quadopt.errors import not_positive_definite
 from quadopt.inputs.sparse import as_csr
 from quadopt.least_squares.design import Design
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.penalty import MatrixPenalty, Penalty
+from quadopt.least_squares.pencil import Pencil
+from quadopt.least_squares.plan import PENCIL_FROM, WIDEST_BAND
 from quadopt.least_squares.primal import GramOperator
 from quadopt.least_squares.sparse import SparseDesign
 from quadopt.linalg import memory
@@ -27,7 +29,8 @@ _FULLEST = 0.05  # the share of its entries above which a sparse factor would fi
 
 def gram_operator(design: Design, penalty: Penalty) -> GramOperator:
     """Return ZᵀZ + Λ, in the form whose factor is the cheapest."""
-    if isinstance(design, SparseDesign) and design.d >= COMPILED_FROM and penalty.is_diagonal:
+    thin = not isinstance(penalty, MatrixPenalty) or sparse.issparse(penalty.D)
+    if isinstance(design, SparseDesign) and design.d >= COMPILED_FROM and thin:
         return SparseGramOperator(design, penalty)
     return GramOperator(design, penalty)
 
@@ -42,15 +45,24 @@ class SparseGramOperator(GramOperator):
         """An estimate of how many entries the product has."""
         X, d = self.design.shifted, self.design.d
         sample = np.random.default_rng(0).choice(d, min(d, _SAMPLE), replace=False)
-        return d * (X[:, sample].T.tocsr() @ X).nnz / len(sample)
+        terms: list[sparse.csr_array] = (
+            [X, self.penalty.D] if isinstance(self.penalty, MatrixPenalty) else [X]
+        )
+        return d * sum((M[:, sample].T.tocsr() @ M).nnz for M in terms) / len(sample)
+
+    def is_thin(self) -> bool:
+        """Say whether the product is sparse enough for a sparse factor, and fits in memory."""
+        d = self.design.d
+        return self.stored <= d * max(_FULLEST * d, _SAMPLE) and memory.fits(100 * self.stored)
 
     @cached_property
     def uncentred(self) -> SparseOperator | None:
         """The product, unless it is too full or too large."""
-        d = self.design.d
-        if self.stored > d * max(_FULLEST * d, _SAMPLE) or not memory.fits(100 * self.stored):
+        if not self.is_thin():
             return None
         X = self.design.weighted_rows()
+        if isinstance(penalty := self.penalty, MatrixPenalty):
+            X = sparse.vstack([X, np.sqrt(penalty.lam) * penalty.D], "csr")
         upper = sparse.triu(X.T @ X, 1)  # mirrored, so that it is exactly symmetric
         diagonal = self.diagonal() + self.design.total * self.design.offset**2
         return SparseOperator(as_csr(upper + upper.T + sparse.diags_array(diagonal), "X.T @ X"))
@@ -100,3 +112,30 @@ class _Downdated(Factor):
 
     def solve(self, b: Array) -> Array:
         return self.whole.solve(b) + np.multiply.outer(self.z, self.z @ b / self.gap)
+
+
+def pencil_of(design: Design, penalty: Penalty) -> Pencil | None:
+    """Return that of a large sparse problem with a matrix penalty, or with a band and none."""
+    if not isinstance(design, SparseDesign) or design.d < PENCIL_FROM:
+        return None
+    given = isinstance(penalty, MatrixPenalty)
+    if not (given or penalty.unpenalised == design.d):
+        return None
+    if not isinstance(penalty, MatrixPenalty):
+        penalty = MatrixPenalty.of(as_csr(sparse.csr_array((1, design.d)), "penalty"))
+    if not sparse.issparse(penalty.D):
+        return None
+    if (width := max(_width(design.shifted), _width(penalty.D))) <= WIDEST_BAND:
+        from quadopt.least_squares.band import BandPencil  # loads Numba
+
+        return BandPencil(design, penalty, width)
+    thin = given and SparseGramOperator(design, penalty).is_thin()
+    return Pencil(design, penalty) if thin else None
+
+
+def _width(M: sparse.csr_array) -> int:
+    """Return the furthest that a row reaches beyond its first column."""
+    starts, ends = M.indptr[:-1], M.indptr[1:]
+    if not (filled := starts < ends).all():
+        starts, ends = starts[filled], ends[filled]
+    return int((M.indices.take(ends - 1) - M.indices.take(starts)).max(initial=0))

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import log10
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import eigh, lapack, svd
+from scipy.linalg import eigh, lapack, qr, svd
 
+from quadopt.inputs.arrays import dense
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.primal import column_noise
 from quadopt.least_squares.stored import StoredDesign
@@ -15,7 +17,9 @@ from quadopt.least_squares.summary import Summary
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.vectors import column_norms, dots, reciprocal, scaled
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, Array, Matrix
+
+COORDINATES_UP_TO = 5000  # columns; an accurate SVD of so many takes minutes
 
 
 def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
@@ -59,37 +63,133 @@ def _svd(R: Array) -> tuple[Array, Array, Array]:
     return (right, s, left) if flip else (left, s, right)
 
 
+class Coordinates(NamedTuple):
+    """A basis in which a matrix penalty is plain: w = basis·u has ‖Dw‖² = Σ metric·u².
+
+    Attributes
+    ----------
+    basis : ndarray of shape (d, m)
+    metric : ndarray of shape (m,)
+        Ones, and zeros for the null space of D.
+    log_volume : float
+        log |det basis|, over the coefficients that are not held.
+    """
+
+    basis: Array
+    metric: Array
+    log_volume: float
+
+    @classmethod
+    def of(cls, D: Matrix, lengths: Array) -> "Coordinates":
+        """Take X's column lengths as units, so that mixing loses none. Infinity holds a column."""
+        used = np.isfinite(lengths)
+        if (d := len(lengths)) > COORDINATES_UP_TO:
+            raise MemoryError(
+                f"This needs a dense decomposition of the penalty, which is limited to "
+                f"{COORDINATES_UP_TO:,} columns, but there are {d:,}."
+            )
+        lengths = np.where(lengths > 0, lengths, lengths.max(initial=0, where=used) or 1.0)[used]
+        M = dense(D[:, used]) / lengths
+        _, s, V = _principal(M, np.ones(len(lengths)))
+        real = s > EPS * column_norms(scaled(column_noise(column_norms(M), 0.0, len(M)), V))
+        s, V, basis = s[real], V[:, real], np.zeros((d, len(lengths)))
+        basis[used] = scaled(1 / lengths, np.hstack([V / s, _complement(V)]))
+        volume = -np.log(s).sum() - np.log(lengths).sum()
+        return cls(basis, 1.0 * (np.arange(len(lengths)) < len(s)), volume)
+
+
+# The penalty λ·Σ metric·w², where zero leaves a coefficient free and infinity holds it at zero.
+Metric: TypeAlias = float | Array | Coordinates
+
+
+def _principal(R: Array, root: Array) -> tuple[Array, Array, Array]:
+    """Return W, s and V with RV = W·diag(s) and root·V orthonormal, for the columns in use."""
+    used = R.any(axis=0) & np.isfinite(root)
+    if not used.any():
+        return np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
+    W, s, part = accurate_svd(R[:, used] / root[used])
+    V = np.zeros((len(root), len(s)))
+    V[used] = scaled(1 / root[used], part)
+    return W, s, V
+
+
+def _complement(V: Array) -> Array:
+    """Return an orthonormal basis of what is orthogonal to V's columns."""
+    return qr(V, check_finite=False)[0][:, V.shape[1] :] if V.size else np.eye(len(V))
+
+
 class Spectrum:
-    """Ridge on summarised rows, for the penalty λ·Σ metric·w².
+    """Ridge on summarised rows, for every λ. With `as_given`, all λ are known to be positive.
 
     Attributes
     ----------
     s : ndarray of shape (r,)
-        The singular values of Z/√metric that stand above rounding.
+        The singular values of Z, in the penalty's units, that stand above rounding.
     V : ndarray of shape (d, r)
-        Their right vectors, divided by √metric so that they give coefficients.
+        Their right vectors, as coefficients.
+    penalised : ndarray of shape (r, 1)
+        1, or 0 for the directions that bear no penalty, which come first.
+    unseen : ndarray of shape (d, q)
+        For a matrix penalty, the other directions that it bears on, which Z does not see.
     c : ndarray of shape (r, k)
         The targets along the left vectors.
     rest : ndarray of shape (k,)
         The squared residual that no coefficients can remove.
     condition : float
         Roughly the condition number of Z with its columns scaled alike.
+    log_volume : float
+        The part of log det(ZᵀZ + λDᵀD) that neither λ nor the penalised s show. It is counted
+        only where some direction is free.
     """
 
-    def __init__(self, summary: Summary, centre: bool, metric: float | Array) -> None:
+    def __init__(
+        self, summary: Summary, centre: bool, metric: Metric, as_given: bool = False
+    ) -> None:
         self.summary, self.centre = summary, centre
         R, U = summary.system(centre)
-        root = np.broadcast_to(np.sqrt(metric), R.shape[1])
-        lengths = column_norms(R)
-        used = (lengths > 0) & np.isfinite(root)
-        W, s, V = np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
-        if used.any():
-            W, s, part = accurate_svd(R[:, used] / root[used])
-            V = np.zeros((len(root), len(s)))
-            V[used] = scaled(1 / root[used], part)
+        lengths, basis, self.log_volume = column_norms(R), None, 0.0
         noise = column_noise(lengths, summary.baseline(centre), summary.rows)
-        real = s > EPS * column_norms(scaled(noise, V))
-        W, self.s, self.V = W[:, real], s[real], V[:, real]
+        # Under a penalty, even the rounding of large means is data that a fit follows.
+        own = column_noise(lengths, 0.0, summary.rows) if as_given else noise
+        if isinstance(metric, Coordinates):
+            basis, metric, volume = metric
+            R, self.log_volume = matmul(R, basis), -2 * volume
+
+        def expanded(V: Array) -> Array:
+            return V if basis is None else basis @ V
+
+        def real(noise: Array, W: Array, s: Array, V: Array) -> tuple[Array, Array, Array]:
+            kept = s > EPS * column_norms(scaled(noise, expanded(V)))
+            return W[:, kept], s[kept], V[:, kept]
+
+        root = np.broadcast_to(np.sqrt(metric), R.shape[1])
+        free, count, self.unseen = root == 0, 0, np.empty((len(lengths), 0))
+        if not free.any():
+            W, s, V = real(own, *_principal(R, root))
+            self.log_volume = 0.0
+        else:
+            units = noise if basis is None else column_norms(scaled(noise, basis))
+            units = np.where(free, np.where(units > 0, units, 1.0), np.inf)
+            W0, s0, V0 = real(noise, *_principal(R, units))
+            count, outside, root = len(s0), _complement(W0), np.where(free, np.inf, root)
+            # What the free directions can imitate of each other column is not that one's to fit.
+            imitation = -(V0 / s0), W0.T @ R
+            W, s, V = _principal(outside.T @ R, root)
+            W, s, V = real(own, outside @ W, s, V + imitation[0] @ (imitation[1] @ V))
+            W, s, V = np.hstack([W0, W]), np.append(s0, s), np.hstack([V0, V])
+            self.log_volume += 2 * np.log([*s0, *units[free], *root[np.isfinite(root)]]).sum()
+        if basis is not None:
+            bearing = np.isfinite(root)
+            unseen = np.eye(len(root))[:, bearing] @ _complement(V[bearing, count:])
+            self.unseen = unseen + imitation[0] @ (imitation[1] @ unseen) if count else unseen
+            self.unseen = expanded(self.unseen)
+        self.s, self.V = s, expanded(V)
+        if count < free.sum():  # neither term sees these directions, so take the shortest fits
+            idle = np.zeros((len(root), free.sum() - count))
+            idle[free] = scaled(1 / units[free], _complement(scaled(units[free], V0[free])))
+            idle = qr(expanded(idle), mode="economic", check_finite=False)[0]
+            self.V, self.unseen = (M - idle @ (idle.T @ M) for M in (self.V, self.unseen))
+        self.penalised = 1.0 * (np.arange(len(s)) >= count)[:, None]
         self.c = matmul(W.T, U) if W.size else np.empty((0, U.shape[1]))
         self.rest = summary.rest
         if len(self.s) < len(R):
@@ -99,7 +199,7 @@ class Spectrum:
 
     def gains(self, lams: Array) -> Array:
         """Return s / (s² + λ), of shape (r, len(lams))."""
-        return 1 / (self.s[:, None] + lams / self.s[:, None])
+        return 1 / (self.s[:, None] + self.penalised * lams / self.s[:, None])
 
     def coefficients(self, lams: Array) -> Array:
         """Return the fits, of shape (d, len(lams), k)."""
@@ -113,11 +213,11 @@ class Spectrum:
 
     def missed_shares(self, lams: Array) -> Array:
         """Return λ / (s² + λ), without cancellation."""
-        return lams / self.s[:, None] * self.gains(lams)
+        return self.penalised * lams / self.s[:, None] * self.gains(lams)
 
     def penalties(self, below: float, above: float, per_decade: int) -> Array:
         """Return a grid from `below` times the least s² to `above` times the largest."""
-        squares = self.s**2 if len(self.s) else np.ones(1)
+        squares = self.s[self.penalised[:, 0] > 0] ** 2 if self.penalised.any() else np.ones(1)
         low, high = below * squares.min(), above * squares.max()
         if not 1e-300 < low < high < 1e300:
             raise ValueError("The penalties for this X are beyond float64's range. Rescale it.")
@@ -128,12 +228,12 @@ class Spectrum:
 
 @dataclass
 class Decomposition:
-    """X's spectrum for the penalty λ·Σ metric·w², and where it came from."""
+    """X's spectrum for a penalty, and where it came from."""
 
     spectrum: Spectrum
-    metric: float | Array
+    metric: Metric
     rows: StoredDesign | None = None  # X itself, or the square design that stands for a wide one
-    row_metric: float | Array = 1.0
+    row_metric: Metric = 1.0
     expand: Callable[[Array], Array] = np.asarray  # from those rows' coefficients to X's
 
     @cached_property
@@ -141,27 +241,46 @@ class Decomposition:
         """The spectrum's V in X's own columns, of shape (d, r)."""
         return self.expand(self.spectrum.V)
 
+    def completed(self) -> tuple[Array, Array, Array]:
+        """Return the basis with any unseen directions, and for each its s² and `penalised`."""
+        spectrum, count = self.spectrum, self.spectrum.unseen.shape[1]
+        V = np.hstack([self.basis, spectrum.unseen]) if count else self.basis
+        squares = np.append(spectrum.s**2, np.zeros(count))[:, None]
+        return V, squares, np.vstack([spectrum.penalised, np.ones((count, 1))])
+
+    @property
+    def beyond(self) -> Array | None:
+        """The diagonal metric that alone holds the directions outside those; None if none are."""
+        d = len(self.basis)
+        if isinstance(self.metric, Coordinates) or len(self.spectrum.s) == d:
+            return None
+        return np.broadcast_to(self.metric, d)
+
+    @property
+    def invertible(self) -> bool:
+        """Whether it gives a `SpectralFactor`."""
+        return self.beyond is None or bool(self.beyond.all())
+
 
 class SpectralFactor(Factor):
     """Solves for each column with its own positive penalty."""
 
     def __init__(self, decomposition: Decomposition, penalty: Penalty, scale: Array) -> None:
-        self.V, self.lams, self.scale = decomposition.basis, np.ravel(penalty.lam), scale
-        self.metric = penalty.spread(decomposition.metric)
-        self.values = decomposition.spectrum.s[:, None] ** 2 + self.lams
-        self.complete = len(self.values) == len(scale)
+        self.lams, self.scale, self.metric = np.ravel(penalty.lam), scale, decomposition.beyond
+        self.V, squares, penalised = decomposition.completed()
+        self.values = squares + penalised * self.lams
         # The largest of the inverse's Rayleigh quotients along V, and beyond V.
         largest = (column_norms(scaled(scale, self.V))[:, None] ** 2 / self.values).max(
             0, initial=0
         )
-        if not self.complete:
+        if self.metric is not None:
             largest = np.maximum(largest, np.mean(scale**2 / self.metric) / self.lams)
         self.least_eigenvalue = 1 / largest
         self.least_eigenvalue_refined = float(self.least_eigenvalue.min())
 
     def solve(self, b: Array) -> Array:
         along = matmul(self.V.T, b)
-        if self.complete:
+        if self.metric is None:
             return matmul(self.V, along / self.values)
         # Beyond V, A is the penalty alone.
         inside = matmul(self.V, along * (1 / self.values - 1 / self.lams))

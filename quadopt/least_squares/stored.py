@@ -79,13 +79,6 @@ class StoredDesign(Design):
         small = sums.rounded() / self.total - (self.shift + self.offset).dot(remainder)
         return (level - product(self.shift[None], w)[0] + small).rounded()[()]
 
-    def target_means(self) -> tuple[PerColumn, PerColumn]:
-        """Return the shift and the offset of y."""
-        if not self.centre:
-            return 0.0, 0.0
-        shift = self.y[self.heaviest]
-        return shift, np.average(self.y - shift, axis=0, weights=self.weights)
-
 
 def near_zero(shift: Array, squares: Array, total: float) -> bool:
     """Say whether the means are so small that products may take them into account implicitly."""

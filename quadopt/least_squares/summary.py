@@ -109,6 +109,13 @@ class Summary(NamedTuple):
             moments=moments if moments and moments.in_range() else None,
         )  # fmt: skip
 
+    def less(self, prior: Array) -> "Summary":
+        """Return the summary with X·prior taken from the targets."""
+        d, prior = len(prior), prior.reshape(len(prior), -1)
+        shift = np.append(self.shift[:d], self.mean_error(prior))
+        offset = np.append(self.offset[:d], np.zeros(prior.shape[1]))
+        return self._replace(shift=shift, offset=offset, U=self.U - self.R @ prior, moments=None)
+
     def about(self, origin: "Summary") -> Array:
         """Return the means less another summary's, without cancellation."""
         return (self.shift - origin.shift) + (self.offset - origin.offset)

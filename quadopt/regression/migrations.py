@@ -1,7 +1,7 @@
 """Opens what earlier releases stored. Every migration is here.
 
-Only the accumulator's state has changed since 0.2.0. A pickle names each class by its module, so
-the two that it held are given their old addresses.
+0.2.0 pickled objects as they lay in memory, and named each class by its module. So the two classes
+that an accumulator held are given their old addresses.
 """
 
 import sys
@@ -14,6 +14,7 @@ from quadopt.least_squares.moments import Moments
 from quadopt.least_squares.summary import Summary
 from quadopt.linalg.compensated import Doubled, product
 from quadopt.regression.labelled import LabelledSummary
+from quadopt.regression.posterior import SpectralPosterior
 from quadopt.types import Array, Unchecked
 
 for _module, _name, _fields in (
@@ -30,6 +31,19 @@ def accumulator_state(state: dict[str, Unchecked]) -> dict[str, LabelledSummary]
         return state
     old, *labels = state["_tally"]
     return {"_seen": LabelledSummary(old and _summary(old), *labels)}
+
+
+def bayesian_state(state: dict[str, Unchecked]) -> dict[str, object]:
+    """Return a Bayesian fit's state in today's form."""
+    if "_V" not in state:
+        return state
+    V, squares, metric, mean = (state.pop(key) for key in ("_V", "_squares", "_metric", "_mean"))
+    beyond, level = (
+        metric if len(squares) < len(V) else None,
+        state["_setting"].centre / state["_setting"].total,
+    )
+    posterior = SpectralPosterior(V, squares, 0 * squares + 1, beyond, V[:, :0], mean, 0.0, level)
+    return state | {"_posterior": posterior}
 
 
 def _summary(old: Unchecked) -> Summary:

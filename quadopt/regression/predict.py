@@ -5,15 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+from quadopt.inputs.products import Products
 from quadopt.inputs.tables import Table, as_table
 from quadopt.linalg.blas import UNTHREADED_PRODUCT
 from quadopt.linalg.threads import over_blocks
 from quadopt.types import Array, Names, PerColumn, TableLike
 
 
-def features(X: TableLike, names: Names | None, d: int) -> Table:
+def features(X: TableLike, names: Names | None, d: int, products: bool = False) -> Table:
     """Check that new rows have the columns of a fit."""
-    table = as_table(X, "X", names)
+    table = as_table(X, "X", names, products)
     if table.values.shape[1] != d:
         raise ValueError(f"X has {table.values.shape[1]} columns, but the fit has {d}.")
     return table
@@ -26,6 +27,8 @@ def linear_map(table: Table, coef: Array, intercept: PerColumn) -> Array:
     if sparse.issparse(X):
         table.check_finite()
         return X @ coef + intercept
+    if isinstance(X, Products):
+        return X.times(coef) + intercept
     out = np.empty((n, *coef.shape[1:]))
 
     def work(blocks: Iterable[slice]) -> bool:

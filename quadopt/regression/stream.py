@@ -10,13 +10,14 @@ from quadopt.inputs.regression import as_data
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.labelled import Accumulated, LabelledSummary
 from quadopt.regression.migrations import accumulator_state
-from quadopt.regression.sources import Summarised
+from quadopt.regression.sources import Model, Summarised
+from quadopt.regression.storable import Storable
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.protocol import Solver
-from quadopt.types import ConstraintsLike, TableLike
+from quadopt.types import ConstraintsLike, MatrixLike, TableLike
 
 
-class RidgeAccumulator(Accumulated):
+class RidgeAccumulator(Accumulated, Storable):
     """Gathers rows into a summary of about d × d numbers, from which any penalty can be fitted.
 
     Accumulators add, in any order, and pickle. One can stand in for X, with ``y=None``, in
@@ -85,6 +86,8 @@ class RidgeAccumulator(Accumulated):
         *,
         fit_intercept: bool = False,
         standardize: bool = False,
+        penalty: MatrixLike | None = None,
+        prior: ArrayLike | None = None,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
         constraints: ConstraintsLike = None,
@@ -95,17 +98,19 @@ class RidgeAccumulator(Accumulated):
 
         Parameters
         ----------
-        lam, fit_intercept, standardize, lower, upper, constraints, solver, **keywords
+        lam, fit_intercept, standardize, penalty, prior, lower, upper, constraints
+            As for `ridge`.
+        solver, **keywords
             As for `ridge`.
 
         Returns
         -------
         RidgeFit
         """
-        source = Summarised(self._seen, fit_intercept, standardize)
-        penalty, bounds = source.penalty(lam), source.bounds(lower, upper)
+        source = Summarised(self._seen, Model(fit_intercept, standardize, penalty, prior))
+        strength, bounds = source.penalty(lam), source.bounds(lower, upper)
         rows, controls = source.constraints(constraints), source.controls(keywords)
-        return RidgeFit(*source.fit(penalty, bounds, as_solver(solver), controls, rows))
+        return RidgeFit(*source.fit(strength, bounds, as_solver(solver), controls, rows))
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(accumulator_state(state))

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from quadopt.inputs.arrays import as_floats, as_real, check_not_negative
 from quadopt.inputs.regression import as_weights
-from quadopt.inputs.tables import as_table
+from quadopt.inputs.tables import as_table, has_sparse_columns
 from quadopt.regression.predict import features, linear_map
 from quadopt.types import Array, Matrix, PerColumn, TableLike, Unchecked
 
@@ -37,6 +37,9 @@ class Estimator(BaseEstimator):
                 return X
         if np.ma.isMaskedArray(X):
             X = as_real(X, "X")
+        if has_sparse_columns(X):  # which scikit-learn would make dense
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_table(X).values
         if sparse.issparse(X):
             X = as_table(X).values
         return validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)

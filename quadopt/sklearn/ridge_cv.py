@@ -27,7 +27,7 @@ from quadopt.regression.selection.held_out import (
     leave_one_out_residuals,
 )
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
-from quadopt.regression.sources import InMemory
+from quadopt.regression.sources import InMemory, Model
 from quadopt.sklearn.base import Classifier, ClassWeight, Linear, Regressor, by_position
 from quadopt.sklearn.ridge import Ridge, RidgeClassifier
 from quadopt.types import Array, Matrix, TableLike
@@ -79,10 +79,10 @@ class _RidgeCV(Linear):
     ) -> None:
         """Choose the penalty. `truth` holds the class labels that y codes, if any."""
         lams = as_grid(self.alphas, "alphas")
-        if self.cv is not None and (self.store_cv_results or per_target):
-            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+        if self.cv is not None and self.store_cv_results:
+            raise ValueError("store_cv_results needs cv=None.")
         with np.errstate(all="ignore"):
-            source = InMemory(as_data(X, y, weights), self.fit_intercept, standardize=False)
+            source = InMemory(as_data(X, y, weights), Model(self.fit_intercept))
         design = source.design
         truth, kept = as_real(y, "y") if truth is None else truth, design.data.table.rows
         weighted_truth = truth if kept is None else truth[kept]
@@ -95,22 +95,30 @@ class _RidgeCV(Linear):
                 if self.scoring is None:  # scikit-learn's mean counts the rows of weight zero too
                     scores = scores * design.n / X.shape[0]
             elif callable(self.scoring):  # it may look at X or the model, so both must be real
-                scores = self._refitted(X, truth, weights, groups, lams)
+                columns = truth.T if per_target else [truth]
+                each = [self._refitted(X, column, weights, groups, lams) for column in columns]
+                scores = np.transpose(each) if per_target else each[0]
             else:
                 splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
-                scores = self._folds(
-                    source, lams, weighted_truth, as_splits(splitter, X, truth, groups)
-                )
+                splits = as_splits(splitter, X, truth, groups)
+                scores = self._folds(source, lams, weighted_truth, splits, per_target)
             if np.isnan(scores).all():
                 raise ValueError(f"scoring={self.scoring!r} is NaN on these folds. Use others.")
             best = np.nanargmax(scores, axis=0)
             self.alpha_, self.best_score_ = lams[best], np.nanmax(scores, axis=0)
             penalty = source.penalty(self.alpha_[None] if per_target else float(self.alpha_))
-            self._keep(*source.fit(penalty)[:2])
+            fit = source.fit(penalty)
+        self._keep(fit.coef, fit.intercept)
+        self.solver_ = {"cg": "sparse_cg"}.get(fit.solution.solver, fit.solution.solver)
         warn_at_end(lams, best, "alphas")
 
-    def _scores(self, predictions: Array, truth: Array, weights: Array | None) -> Array:
-        """Score predictions of shape (m, L, k) for each penalty."""
+    def _scores(
+        self, predictions: Array, truth: Array, weights: Array | None, per_target: bool
+    ) -> Array:
+        """Score predictions of shape (m, L, k) for each penalty, and perhaps for each target."""
+        if per_target:
+            parts = zip(np.moveaxis(predictions[..., None], 2, 0), truth.T)
+            return np.transpose([self._scores(made, true, weights, False) for made, true in parts])
         stand_in = _Labels(self) if is_classifier(self) else _Numbers()
         scorer = check_scoring(self, self.scoring) if self.scoring else type(stand_in).score
         weighted = weights is not None and _takes_weights(scorer)
@@ -132,15 +140,7 @@ class _RidgeCV(Linear):
             scores = -results.mean(axis=0 if per_target else (0, 2))
         else:
             results = design.y.reshape(design.n, 1, -1) - results
-            parts = (
-                zip(np.moveaxis(results[..., None], 2, 0), truth.T)
-                if per_target
-                else [(results, truth)]
-            )
-            scores = np.transpose(
-                [self._scores(made, true, design.weights) for made, true in parts]
-            )
-            scores = scores if per_target else scores[:, 0]
+            scores = self._scores(results, truth, design.weights, per_target)
         return scores, results
 
     def _for_every_row(self, results: Array, source: InMemory, X: Matrix, lams: Array) -> Array:
@@ -168,7 +168,9 @@ class _RidgeCV(Linear):
         keywords = {} if weights is None else {"sample_weight": weights}
         return search.fit(X, truth, groups=groups, **keywords).cv_results_["mean_test_score"]
 
-    def _folds(self, source: InMemory, lams: Array, truth: Array, splits: list[Split]) -> Array:
+    def _folds(
+        self, source: InMemory, lams: Array, truth: Array, splits: list[Split], per_target: bool
+    ) -> Array:
         r_squared = self.scoring is None and not is_classifier(self)
         if r_squared and any(not isinstance(test, slice) and len(test) < 2 for _, test in splits):
             raise ValueError(
@@ -176,10 +178,11 @@ class _RidgeCV(Linear):
             )
         splits = kept_splits(splits, source.design.data)
         if r_squared:
-            return fold_r_squared(source, splits, lams)
+            each = fold_r_squared(source, splits, lams)
+            return each if per_target else each.mean(axis=1)
         weights = source.design.weights
         scores = [
-            self._scores(made, truth[test], None if weights is None else weights[test])
+            self._scores(made, truth[test], None if weights is None else weights[test], per_target)
             for test, made in fold_predictions(source, splits, lams)
         ]
         return np.mean(scores, axis=0)
@@ -203,6 +206,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _RidgeCV, Regressor):
     ----------
     coef_ : ndarray of shape (d,) or (k, d)
     intercept_, alpha_, best_score_ : float or ndarray of shape (k,)
+    solver_ : str
+        What made the last fit, as for `Ridge`.
     cv_results_ : ndarray of shape (n, L) or (n, k, L)
         Held-out squared errors or, with `scoring`, predictions.
     """

@@ -15,6 +15,7 @@ GROUPS = [
     "constrained",
     "many",
     "selection",
+    "penalties",
     "clients",
     "interfaces",
     "startup",

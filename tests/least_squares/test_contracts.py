@@ -3,38 +3,30 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 from quadopt.inputs.controls import Controls
+from quadopt.inputs.products import Products
 from quadopt.inputs.regression import as_data
+from quadopt.inputs.tables import Table
 from quadopt.least_squares.blocked import BlockedDesign
-from quadopt.least_squares.design import Design
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.matrix_free import MatrixFreeDesign
+from quadopt.least_squares.penalty import MatrixPenalty, Penalty
 from quadopt.least_squares.routes import solve_ridge
 from quadopt.least_squares.sparse import SparseDesign
 from quadopt.least_squares.stored import SmallDesign
 from quadopt.least_squares.wide import WideDesign
-from quadopt.linalg.compensated import product
 from quadopt.solvers.cg import ConjugateGradient
 from tests.helpers import error, qr_ridge, regression
 
 
-class FromProducts(Design):
-    def __init__(self, data, centre):
-        X = data.table.values
-        super().__init__(X.shape[1], data.y, data.weights, centre)
-        self.shift, self.y_shift = (centre * np.average(v, 0, data.weights) for v in (X, data.y))
-        self.hidden = self.weighted(X - self.shift)
-        self.cross = self.transposed(self.targets())
-
-    def times(self, w):
-        return self.hidden @ w
-
-    def transposed(self, v):
-        return self.hidden.T @ v
+def from_products(data, centre):
+    products = Products(aslinearoperator(data.table.values), "X")
+    return MatrixFreeDesign(data._replace(table=Table(products)), centre)
 
 
 @pytest.mark.parametrize(
-    "form", [SmallDesign, BlockedDesign, WideDesign, SparseDesign, FromProducts]
+    "form", [SmallDesign, BlockedDesign, WideDesign, SparseDesign, from_products]
 )
 @pytest.mark.parametrize("centre", [False, True])
 @pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
@@ -46,11 +38,13 @@ def test_a_design(rng, form, centre, shape):
     for found, expected in (
         (design.times(w), Z @ w), (design.transposed(T), Z.T @ T), (design.cross, Z.T @ T),
         (design.normal(w, True), Z.T @ (T - Z @ w)), (design.part(), Z), (design.targets(), T),
-        (design.squares, (Z**2).sum(axis=0)), (np.tril(design.gram()), np.tril(Z.T @ Z)),
+        (np.tril(design.gram()), np.tril(Z.T @ Z)),
         (design.row_squares(scale), Z**2 @ scale**2), (design.select(1).targets(), T[:, 1]),
         (design.target_sizes[0], np.linalg.norm(T, axis=0)),
     ):  # fmt: skip
         assert error(found, expected) < 1e-12
+    slack = 16 if design.opaque else 1 + 1e-12  # where they are only estimated
+    assert np.all(abs(np.log(design.squares / (Z**2).sum(axis=0))) < np.log(slack))
     if original := design.original():
         assert error(original.precise_normal(w).rounded(), Z.T @ (T - Z @ w)) < 1e-12
     coef, intercept = qr_ridge(X, y, 0.5, centre, s)
@@ -59,28 +53,12 @@ def test_a_design(rng, form, centre, shape):
         assert error(solution.w, coef) < 1e-8 and np.allclose(level, intercept)
 
 
-class Roughness(Penalty):
-    """A penalty with entries off its diagonal: the squares of w and of its differences."""
-
-    is_diagonal = False
-
-    def rows(self):
-        return np.vstack([np.eye(self.d), np.diff(np.eye(self.d), axis=0)])
-
-    def times(self, w):
-        return self.rows().T @ self.rows() @ w
-
-    def precise_times(self, w):
-        return product(self.rows().T @ self.rows(), w)
-
-    def add_to(self, lower):
-        lower += self.times(np.eye(self.d))
-
-
 @pytest.mark.parametrize("solver", [None, ConjugateGradient()])
 @pytest.mark.parametrize("rows", [5, 30])
-def test_a_penalty_can_be_a_matrix(rng, solver, rows):
-    (X, y), penalty = regression(rng, rows, 8), Roughness(8, 1.0)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_penalty_can_be_a_matrix(rng, solver, rows, form):
+    D = np.vstack([np.eye(8), np.diff(np.eye(8), axis=0)])
+    (X, y), penalty = regression(rng, rows, 8), MatrixPenalty.of(form(D))
     solution, _ = solve_ridge(SmallDesign(as_data(X, y, None), False), penalty, solver, Controls())
-    expected = np.linalg.lstsq(np.vstack([X, penalty.rows()]), np.append(y, np.zeros(15)))[0]
+    expected = np.linalg.lstsq(np.vstack([X, D]), np.append(y, np.zeros(15)))[0]
     assert error(solution.w, expected) < 1e-9

@@ -6,6 +6,7 @@ of a flat array. The arithmetic is never reordered, so it serves compensated sum
 
 import operator
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -15,7 +16,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
 
-from quadopt.linalg.kernels import inlined_unreordered
+from quadopt.linalg.kernels import U, inlined_unreordered
 
 Lanes: TypeAlias = Any  # it exists only inside compiled code
 Pair: TypeAlias = tuple[Lanes, Lanes]  # a high and a low part, as in `Doubled`
@@ -127,6 +128,30 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
+
+
+def _either(plain: Callable[..., Lanes], wide: Callable[..., Lanes]) -> Callable[..., Lanes]:
+    """Make one kernel serve both: a 1-D array holds numbers, and one of shape (m, 8) `Lanes`."""
+
+    @wraps(plain)
+    def choose(*arguments: types.Type) -> Callable[..., Lanes]:
+        first = arguments[0]
+        return wide if first == _LANES or getattr(first, "ndim", 1) == 2 else plain
+
+    overload(plain, jit_options={"forceinline": True})(choose)
+    return plain
+
+
+get = _either(lambda array, i: array[U(i)], lambda array, i: load(array, i))
+put = _either(
+    lambda array, i, value: operator.setitem(array, U(i), value),
+    lambda array, i, value: store(array, i, value),
+)
+like = _either(lambda array, value: value, lambda array, value: every(value))
+if_positive = _either(
+    lambda a, then, otherwise: then if a > 0 else otherwise,
+    lambda a, then, otherwise: if_above(a, every(0.0), then, otherwise),
+)
 
 
 @inlined_unreordered

@@ -15,7 +15,7 @@ from quadopt.inputs.controls import Controls, SteeringKeywords, as_controls, as_
 from quadopt.inputs.matrices import as_symmetric
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_target, shared_labels
 from quadopt.inputs.tables import Table, row_labels
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.penalty import Penalty, is_shared
 from quadopt.least_squares.prepare import FirstPass
 from quadopt.least_squares.routes import Fitted, per_target, solve_ridge
 from quadopt.least_squares.stored import SmallDesign
@@ -26,7 +26,8 @@ from quadopt.linalg.vectors import scaled
 from quadopt.regression.kernel.functions import KernelFunction, NamedKernel, UserKernel, as_kernel
 from quadopt.regression.kernel.system import KernelQuadratic
 from quadopt.regression.predict import features, linear_map
-from quadopt.regression.sources import InMemory
+from quadopt.regression.sources import InMemory, Model
+from quadopt.regression.storable import Storable
 from quadopt.solution import Solution
 from quadopt.solvers.auto import as_solver
 from quadopt.solvers.cg import ConjugateGradient
@@ -38,7 +39,7 @@ _SEMIDEFINITE = 1e-10  # a negative eigenvalue within this share of the trace is
 
 
 @dataclass(eq=False, repr=False)
-class KernelFit:
+class KernelFit(Storable):
     """The model f(x) = Σ dual_coefᵢ·k(x, xᵢ) + intercept. It keeps a copy of the rows xᵢ.
 
     Attributes
@@ -158,7 +159,7 @@ def kernel_ridge(
     kept = np.arange(m) if data.table.rows is None else data.table.rows
     n = m if data.table.rows is None else len(np.asarray(sample_weight))
     centre, shape = as_flag(fit_intercept, "fit_intercept"), (n, *data.y.shape[1:])
-    if np.ndim(lam) == 1:
+    if not is_shared(lam):
         raise ValueError(f"lam must be a number or have shape (1, k), not {np.shape(lam)}.")
     lams = as_penalty(by_target(lam, data.targets, "lam"), n, shape, None)
     shared_labels(row_labels(X), w0=keywords.get("w0"))
@@ -195,8 +196,8 @@ def kernel_ridge(
             block, m, shift, not isinstance(function, UserKernel), progress is not False
         )
 
-    def solve(value: float, targets: Index, controls: Controls) -> Fitted:
-        A = operator(value)
+    def solve(value: float | Array, targets: Index, controls: Controls) -> Fitted:
+        A = operator(float(value))
         quadratic = KernelQuadratic(A, data.y[..., targets], root, kept, n, centre)
         method = restricted(as_solver(solver), kept, n)
         if solver == "cg":
@@ -258,7 +259,7 @@ def _by_ridge(
     controls: Controls,
 ) -> KernelFit:
     """Fit the linear kernel on tall X as plain ridge, which does not square its condition."""
-    source, callback = InMemory(data, centre, False, FirstPass()), controls.callback
+    source, callback = InMemory(data, Model(centre), FirstPass()), controls.callback
 
     def dual(coef: Array) -> Array:
         alpha = np.zeros((n, *coef.shape[1:]))

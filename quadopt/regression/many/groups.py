@@ -14,6 +14,7 @@ from quadopt.regression.fit import RidgeFit
 from quadopt.regression.many.labelled import Columns, grouped, label_of
 from quadopt.regression.predict import features
 from quadopt.regression.ridge import ridge
+from quadopt.regression.storable import Storable
 from quadopt.types import Array, Names, TableLike
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class GroupedFit:
+class GroupedFit(Storable):
     """A linear model for each of g groups.
 
     Attributes

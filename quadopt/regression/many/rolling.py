@@ -14,6 +14,7 @@ from quadopt.regression.fit import RidgeFit
 from quadopt.regression.many.labelled import Columns, grouped
 from quadopt.regression.many.rows import Window
 from quadopt.regression.many.runs import Runs
+from quadopt.regression.storable import Storable
 from quadopt.types import Array, Names, TableLike
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _HALVINGS = 1075  # after which a weight is zero in float64
 
 
 @dataclass(eq=False, repr=False)
-class RollingFit:
+class RollingFit(Storable):
     """A linear model for each of n rows, in the order given.
 
     Attributes

@@ -11,12 +11,13 @@ from quadopt.inputs.controls import as_flag
 from quadopt.inputs.stacks import for_member
 from quadopt.regression.fit import RidgeFit
 from quadopt.regression.many.rows import Many
+from quadopt.regression.storable import Storable
 from quadopt.solution import Solution
 from quadopt.types import Array, Unchecked
 
 
 @dataclass(eq=False, repr=False)
-class StackedFit:
+class StackedFit(Storable):
     """A linear model for each of m data sets.
 
     Attributes

@@ -1,6 +1,8 @@
 """Held-out errors over splits of the rows: by one decomposition a fold, or by CG."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,16 +10,15 @@ from quadopt.inputs.controls import Controls
 from quadopt.inputs.regression import Data
 from quadopt.inputs.selection import NO_TRAINING_ROWS, Split
 from quadopt.least_squares.decomposition import BYTES_PER_ENTRY, squared_up
-from quadopt.least_squares.design import Design
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.prepare import make_design
 from quadopt.least_squares.routes import solve_ridge
-from quadopt.least_squares.spectral import Spectrum
+from quadopt.least_squares.spectral import Metric, Spectrum
 from quadopt.least_squares.summary import Summary, merge, summary_of
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.vectors import dots
-from quadopt.regression.sources import InMemory
+from quadopt.regression.sources import InMemory, Source
 from quadopt.solvers.driver import checked
 from quadopt.types import Array, Index
 
@@ -90,14 +91,14 @@ def summarised_splits(data: Data, splits: list[Split]) -> Iterator[Pair]:
 class Fold:
     """A held-out summary, in the coordinates of its training rows' spectrum."""
 
-    def __init__(self, train: Summary, test: Summary, centre: bool, metric: float | Array) -> None:
+    def __init__(self, train: Summary, test: Summary, centre: bool, metric: Metric) -> None:
         self.spectrum = spectrum = Spectrum(train, centre, metric)
         gap = np.sqrt(test.weight) * (test.about(train) if centre else test.shift + test.offset)
         x, y = np.split(gap, [len(spectrum.V)])
         self.rows, self.targets = matmul(np.vstack([x, test.R]), spectrum.V), np.vstack([y, test.U])
         self.rest, self.weight = test.rest, test.weight
         self.spread = test.rest + dots(test.U, test.U)  # of its targets about their own mean
-        del spectrum.V, spectrum.summary  # many folds are held at once
+        del spectrum.V, spectrum.unseen, spectrum.summary  # many folds are held at once
 
     def residuals(self, lams: Array) -> Iterator[tuple[slice, Array]]:
         """Yield runs of penalties, with the residuals for them, of shape (m, penalties, k)."""
@@ -122,8 +123,8 @@ class Fold:
 class IterativeFold:
     """A split of a sparse X too large to decompose. Each penalty starts from the next larger."""
 
-    def __init__(self, data: Data, split: Split, centre: bool, units: float | Array) -> None:
-        self.data, self.centre, self.units = data, centre, units
+    def __init__(self, data: Data, split: Split, centre: bool, unit: Penalty) -> None:
+        self.data, self.centre, self.unit = data, centre, unit
         self.train, self.test = split
         self.targets = data.y[self.test].reshape(-1, data.y[0].size)
         self.weights = (
@@ -143,8 +144,7 @@ class IterativeFold:
         controls = Controls()
         out = np.empty((len(self.targets), len(lams), self.targets.shape[1]))
         for j in np.argsort(-lams):
-            penalty = Penalty(design.d, float(lams[j]), self.units)
-            solution, _ = solve_ridge(design, penalty, None, controls)
+            solution, _ = solve_ridge(design, self.unit.at(float(lams[j])), None, controls)
             controls = Controls(w0=checked(solution, controls).w)
             level = design.y_shift + (design.y_offset + gap @ solution.w)
             out[:, j] = (held_out.times(solution.w) + level).reshape(self.targets.shape)
@@ -155,19 +155,34 @@ class IterativeFold:
         return np.tensordot(self.weights, (self.targets[:, None] - self.predictions(lams)) ** 2, 1)
 
 
-def folds_need_cg(design: Design) -> bool:
+def folds_need_fits(source: Source) -> bool:
     """Say whether X is sparse, and too large for a decomposition to pay."""
-    side = min(design.n, design.d)
-    return not (design.dense or (side <= SPARSE_LIMIT and memory.fits(BYTES_PER_ENTRY * side**2)))
-
-
-def make_folds(source: InMemory, splits: list[Split]) -> list[Fold] | list[IterativeFold]:
-    """Prepare each split by the method that X allows."""
     design = source.design
-    if folds_need_cg(design):
-        return [IterativeFold(design.data, split, design.centre, source.units) for split in splits]
-    design, metric, _ = squared_up(design, source.positive(source.units))
-    return [Fold(*pair, design.centre, metric) for pair in summarised_splits(design.data, splits)]
+    side = min(design.n, design.d) if source.unit.is_diagonal else design.d
+    small = side <= SPARSE_LIMIT and memory.fits(BYTES_PER_ENTRY * side**2)
+    return not (design.dense or (small and source.pencil is None))
+
+
+Folding: TypeAlias = Callable[[Array | None], list[Fold] | list[IterativeFold]]
+
+
+def folding(source: InMemory, splits: list[Split]) -> Folding:
+    """Return a function that prepares each split, for the penalty times any weights of columns."""
+    design, centre = source.design, source.design.centre
+    pairs = lru_cache(1)(lambda rows: list(summarised_splits(rows.data, splits)))
+
+    def prepare(weights: Array | None) -> list[Fold] | list[IterativeFold]:
+        unit = (
+            source.unit if weights is None else Penalty(design.d, 1.0, source.unit.units * weights)
+        )
+        if folds_need_fits(source):
+            return [IterativeFold(design.data, split, centre, unit) for split in splits]
+        rows, metric, _ = squared_up(design, source.metric if weights is None else unit.units)
+        # Many splits' summaries are large, so they are kept only if they will be used again.
+        each = summarised_splits(rows.data, splits) if weights is None else pairs(rows)
+        return [Fold(*pair, centre, metric) for pair in each]
+
+    return prepare
 
 
 def fold_errors(

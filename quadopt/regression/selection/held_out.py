@@ -11,8 +11,8 @@ from quadopt.least_squares.spectral import Spectrum
 from quadopt.regression.predict import linear_map
 from quadopt.regression.selection.folds import (
     IterativeFold,
-    folds_need_cg,
-    make_folds,
+    folding,
+    folds_need_fits,
     summarised_splits,
 )
 from quadopt.regression.selection.leave_one_out import LeaveOneOut
@@ -38,9 +38,12 @@ def fold_predictions(
 ) -> Iterator[tuple[Index, Array]]:
     """Yield each split's test rows, and their predictions, of shape (m, L, k)."""
     design = source.design
-    if folds_need_cg(design):
+    if folds_need_fits(source):
         for split in splits:
-            yield split[1], IterativeFold(design.data, split, design.centre, 1.0).predictions(lams)
+            yield (
+                split[1],
+                IterativeFold(design.data, split, design.centre, source.unit).predictions(lams),
+            )
         return
     data = squared_up(design, 1.0)[0].data
     for (_, test), (train, _) in zip(splits, summarised_splits(data, splits)):
@@ -56,9 +59,9 @@ def _predicted(spectrum: Spectrum, table: Table, lams: Array) -> Array:
 
 
 def fold_r_squared(source: InMemory, splits: list[Split], lams: Array) -> Array:
-    """Return R², averaged over folds and targets as scikit-learn does, of shape (L,)."""
+    """Return R², averaged over folds as scikit-learn does, of shape (L, k)."""
     scores = []
-    for fold in make_folds(source, splits):
+    for fold in folding(source, splits)(None):
         squares = fold.squares(lams)
         scores.append(np.where(fold.spread > 0, 1 - squares / fold.spread, squares == 0))
-    return np.mean(scores, axis=(0, 2))
+    return np.mean(scores, axis=0)

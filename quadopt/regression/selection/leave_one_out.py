@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.least_squares.spectral import Decomposition, Spectrum
+from quadopt.least_squares.spectral import Coordinates, Decomposition, Spectrum
 from quadopt.least_squares.summary import Summary, merge, summary_of
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.dense import DenseFactor
@@ -37,7 +37,8 @@ class LeaveOneOut:
         # Where the fit can match every row, 1 − leverage needs no subtraction.
         self.saturated = len(spectrum.s) >= spectrum.summary.rows - spectrum.centre
         if self.saturated:
-            self.missed = spectrum.gains(lams) / spectrum.s[:, None]  # over λ, for the limit at 0
+            self.missed = spectrum.penalised * spectrum.gains(lams)  # over λ, for the limit at 0
+            self.missed /= spectrum.s[:, None]
             self.missed /= self.missed.max(axis=0)
             self.least = min(1e-6, 1e8 * EPS * spectrum.condition)
             if spectrum.condition > 1e4:
@@ -48,7 +49,7 @@ class LeaveOneOut:
 
     def _orthogonalised(self) -> tuple[Array, Array]:
         """Find the weakest directions, which rounding may swamp, as what the others leave."""
-        design, order = self.design, np.argsort(-self.spectrum.s)
+        design, order = self.design, np.lexsort([-self.spectrum.s, self.spectrum.penalised[:, 0]])
         W = design.rotated(slice(None), self.left)
         constant = np.sqrt(self.weights)[:, None][:, : design.centre]
         Q = qr(np.hstack([constant, W[:, order]]), mode="economic", check_finite=False)[0]
@@ -100,13 +101,15 @@ class LeaveOneOut:
         design, centre, d = self.design, self.design.centre, self.design.d
         spectrum, root = Spectrum(others, centre, self.metric), np.sqrt(self.weights[rows])[:, None]
         empty = ~others.system(centre)[0].any(axis=0)
-        if len(spectrum.s) < d - empty.sum() or (empty.any() and not self.lams.all()):
+        metric = 0.0 if isinstance(self.metric, Coordinates) else self.metric
+        held = np.broadcast_to(metric, d)[empty]  # by the penalty alone
+        if len(spectrum.s) < d - empty.sum() or not np.outer(held, self.lams).all():
             return None
         both = np.column_stack([design.raw(rows), design.y[rows]]).astype(np.float64)
         both = root * ((both - others.shift) - others.offset if centre else both)
         along, unseen = (
             matmul(both[:, :d], spectrum.V),
-            (both[:, :d] / np.sqrt(self.metric))[:, empty],
+            both[:, :d][:, empty] / np.sqrt(held),
         )
         fixed = np.eye(len(rows)) + centre * root * root.T / others.weight
         unknown = gram(unseen.T) if empty.any() else 0.0

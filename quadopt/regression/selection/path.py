@@ -7,20 +7,22 @@ from numpy.typing import ArrayLike
 
 from quadopt.display import Axes, axes, legend
 from quadopt.inputs.selection import as_grid
-from quadopt.least_squares.penalty import Penalty
+from quadopt.least_squares.pencil import Pencil
 from quadopt.least_squares.routes import solve_spectral
 from quadopt.least_squares.spectral import Decomposition
 from quadopt.linalg import memory
 from quadopt.regression.labelled import Accumulated
-from quadopt.regression.sources import Source, open_source
-from quadopt.types import Array, Names, TableLike
+from quadopt.regression.sources import Model, Source, open_source
+from quadopt.regression.storable import Storable
+from quadopt.types import Array, MatrixLike, Names, TableLike
 
 _CHECKS_PER_DECADE = 2
+_PENCIL_POINTS = 30  # in a default grid, where each costs a factor
 _AT_ONCE = 2**22  # coefficients or fitted values; each is held a few times while it is judged
 
 
 @dataclass(frozen=True, repr=False)
-class RidgePath:
+class RidgePath(Storable):
     """Ridge fits for L penalties.
 
     Attributes
@@ -97,12 +99,14 @@ def ridge_path(
     fit_intercept: bool = False,
     sample_weight: ArrayLike | None = None,
     standardize: bool = False,
+    penalty: MatrixLike | None = None,
+    prior: ArrayLike | None = None,
 ) -> RidgePath:
     """Fit ridge for many penalties, from one decomposition.
 
     Parameters
     ----------
-    X, y, fit_intercept, sample_weight, standardize
+    X, y, fit_intercept, sample_weight, standardize, penalty, prior
         As for `ridge`.
     lams : array_like of shape (L,), optional
         By default, a grid that spans X's squared singular values.
@@ -112,25 +116,42 @@ def ridge_path(
     RidgePath
     """
     grid = None if lams is None else as_grid(lams)
-    source = open_source(X, y, sample_weight, fit_intercept, standardize)
+    source = open_source(X, y, sample_weight, Model(fit_intercept, standardize, penalty, prior))
     with source.decomposing():
-        decomposition = source.decompose(source.positive(source.units))
-        spectrum = decomposition.spectrum
-        grid = spectrum.penalties(1e-2, 1e2, 8) if grid is None else grid
-        coefs = source.shaped(_coefficients(source, decomposition, grid))
+        pencil = source.pencil
+        grid, coefs, df = (
+            _by_factors(source, pencil, grid) if pencil else _by_spectrum(source, grid)
+        )
     intercepts = np.array([source.intercept(coef) for coef in coefs])
-    df = spectrum.fitted_shares(grid).sum(axis=0) + spectrum.centre
-    return RidgePath(
-        grid, coefs, intercepts, df, source.names, source.units, source.setting.targets
-    )
+    units = source.unit.units if penalty is None else 1.0
+    return RidgePath(grid, coefs, intercepts, df, source.names, units, source.setting.targets)
+
+
+def _require_room(source: Source, lams: Array) -> None:
+    entries = len(lams) * np.prod(source.design.shape, dtype=float)
+    memory.require(24 * entries, "The path", "Use fewer penalties or fewer targets.")
+
+
+def _by_factors(source: Source, pencil: Pencil, lams: Array | None) -> tuple[Array, Array, Array]:
+    """Return the penalties, the fits and their degrees of freedom."""
+    _require_room(source, lams := pencil.penalties(_PENCIL_POINTS) if lams is None else lams)
+    coefs = np.array([source.fit(source.unit.at(lam)).coef for lam in lams.tolist()])
+    factors = map(pencil.resolved, lams)
+    df = [factor.leverages(factor.root.inverse()).sum() if factor else np.nan for factor in factors]
+    return lams, coefs, np.array(df)
+
+
+def _by_spectrum(source: Source, lams: Array | None) -> tuple[Array, Array, Array]:
+    """As `_by_factors`."""
+    spectrum = (decomposition := source.decompose(source.metric)).spectrum
+    _require_room(source, lams := spectrum.penalties(1e-2, 1e2, 8) if lams is None else lams)
+    df = spectrum.fitted_shares(lams).sum(axis=0) + spectrum.centre
+    return lams, _coefficients(source, decomposition, lams), df
 
 
 def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> Array:
-    """Return the fits, of shape (L, d, k). Any that the spectrum cannot certify is `ridge`'s."""
+    """Return the fits. Any that the spectrum cannot certify is `ridge`'s."""
     design, k = source.design, decomposition.spectrum.c.shape[1]
-    memory.require(
-        24 * design.d * len(lams) * k, "The path", "Use fewer penalties or fewer targets."
-    )
     flat = decomposition.spectrum.coefficients(lams).reshape(-1, len(lams) * k)
     coefs = decomposition.expand(flat).reshape(design.d, -1, k).swapaxes(0, 1)
 
@@ -138,7 +159,7 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
         """Judge and correct the fits for these penalties. Say whether all passed as they were."""
         if len(run) * k * max(design.d, design.n // 8) <= _AT_ONCE or len(run) == 1:
             targets = np.tile(np.arange(k), len(run))
-            penalty = Penalty(design.d, np.repeat(lams[run], k)[None], source.units)
+            penalty = source.unit.at(np.repeat(lams[run], k)[None])
             w = coefs[run].swapaxes(0, 1).reshape(design.d, -1)
             solution = lams[run].all() and solve_spectral(
                 design, penalty, decomposition, targets, w
@@ -148,7 +169,8 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
                 return np.array_equal(solution.w, w)
         if len(run) > 1:
             return all([refine(half) for half in np.array_split(run, 2)])  # noqa: C419
-        coefs[run] = source.fit(source.penalty(float(lams[run[0]]))).coef.reshape(design.d, k)
+        alone = source.fit(source.unit.at(float(lams[run[0]]))).coef
+        coefs[run] = (alone - source.prior).reshape(design.d, k)
         return not lams[run[0]]  # a penalty of zero speaks for no other
 
     # The error is smooth in lam. So if a few penalties in each decade pass as they were proposed,
@@ -158,4 +180,4 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
     sample = order[np.union1d(firsts, [len(lams) - 1, *np.flatnonzero(lams[order] == 0)])]
     if not refine(sample) and len(others := order[~np.isin(order, sample)]):
         refine(others)
-    return coefs
+    return source.shaped(coefs) + source.prior if source.departure else source.shaped(coefs)

@@ -1,0 +1,129 @@
+"""The pencil of a smoother, whose rows lie in a narrow band. It loads Numba."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from quadopt.errors import not_positive_definite
+from quadopt.least_squares.penalty import MatrixPenalty
+from quadopt.least_squares.pencil import FEWEST_DIGITS, Entries, Pencil, Root
+from quadopt.least_squares.sparse import SparseDesign
+from quadopt.linalg import memory
+from quadopt.linalg.batch import aligned
+from quadopt.linalg.kernels import band
+from quadopt.linalg.kernels.lanes import WIDTH
+from quadopt.linalg.sparse.operator import unsigned
+from quadopt.linalg.threads import over_blocks, workers
+from quadopt.linalg.vectors import reciprocal
+from quadopt.types import EPS, Array
+
+_STIFFEST = 1e21  # times the balanced λ; beyond, even QR leaves a smoother under five digits
+
+
+class BandPencil(Pencil):
+    """`width` is the furthest that a row of X or D reaches beyond its first column."""
+
+    orthogonal = True
+
+    def __init__(self, design: SparseDesign, penalty: MatrixPenalty, width: int) -> None:
+        super().__init__(design, penalty)
+        self.X, self.rough, self.width = unsigned(design.shifted), unsigned(self.D), width
+        self.order = band.by_first_column(self.X, self.rough, design.d)
+        self.step = width + 1 + self.targets.shape[1]
+
+    def rotated(self, lam: Array, R: Array) -> Array:
+        """Fill an R of zeros, and return `Root.left`, with a last axis for any lanes."""
+        k, lanes, weights = self.targets.shape[1], lam.shape[1:], self.design.row_weights
+        left, x = np.zeros((2 * k, *lanes)), np.empty((self.step, *lanes))
+        rows = self.X, weights, self.targets, self.rough, lam, self.order
+        band.triangularise(*rows, self.width, R, left, x)
+        return left.reshape(2, k, *lanes)
+
+    def root(self, lam: float) -> Root:
+        return _BandRoot(self, lam)
+
+    def penalties(self, count: int) -> Array:
+        # Differences of order q reach across all d columns at a λ of about d^2q.
+        reach = 2 * np.diff(self.D.indptr).max() - 2
+        return self.balance * np.geomspace(
+            1e-4, min(1e4 * float(self.design.d) ** reach, _STIFFEST), count
+        )
+
+    def _in_lanes(self, lams: Array, finish: Callable[[Array, Array, Array], Array]) -> Array:
+        """Join finish(R, left, freedom) for eight penalties at a time, along the last axis."""
+        size, balanced = self.design.d * self.step, self.balanced
+        memory.require(8 * WIDTH * size * workers(), "The search", "Use fewer targets at a time.")
+        padded = np.resize(lams, (-(-len(lams) // WIDTH), 1, WIDTH))
+
+        def work(blocks: Iterator[slice]) -> list[Array]:
+            R, out = aligned(size).reshape(size, WIDTH), []
+            for block in blocks:
+                R.fill(0)
+                left = self.rotated(padded[block.start], R)
+                freedom = reciprocal(left[0, -1]) * bool(balanced and balanced.freedom)
+                out.append(finish(R, left, freedom))
+            return out
+
+        parts = [part for share in over_blocks(work, len(padded), 1) for part in share]
+        out = np.concatenate(parts, axis=-1)[..., : len(lams)]
+        out[..., ~np.isfinite(out.reshape(-1, len(lams))).all(axis=0)] = np.nan
+        out[..., lams > 2 * _STIFFEST * self.balance] = np.nan
+        return out
+
+    def misfits(self, lams: Array) -> tuple[Array, Array]:
+        def finish(R: Array, left: Array, freedom: Array) -> Array:
+            pivots = np.log(R[:: self.step], out=np.empty((WIDTH, self.design.d)).T)
+            logs = pivots.sum(axis=0) - np.log(np.where(freedom > 0, freedom, 1.0))
+            return np.vstack([left[0, :-1] - left[1, :-1] ** 2 * freedom, logs])
+
+        both = self._in_lanes(lams, finish)
+        return both[:-1].T, both[-1]
+
+    def held_out(self, lams: Array) -> Array:
+        k, width, design = self.targets.shape[1], self.width, self.design
+
+        def finish(R: Array, left: Array, freedom: Array) -> Array:
+            band.back_substitute(R, width, k)
+            band.invert(R, width, k, np.zeros(((width + 1) ** 2, WIDTH)))
+            levels, sums = (
+                np.vstack([left[1, :-1] * freedom, freedom]),
+                np.zeros((2 * k + 1, WIDTH)),
+            )
+            band.leave_out(self.X, design.row_weights, self.targets, R, width, levels, sums)
+            sound = EPS * sums[-1] < FEWEST_DIGITS * design.n**0.5  # no leverage is too near 1
+            return np.where(sound, sums[:-1], np.nan).reshape(2, k, WIDTH)
+
+        return self._in_lanes(lams, finish).swapaxes(1, 2)
+
+
+class _BandRoot(Root):
+    def __init__(self, pencil: BandPencil, lam: float) -> None:
+        d, self.width, self.k = pencil.design.d, pencil.width, pencil.targets.shape[1]
+        self.R = np.zeros((d, pencil.step))
+        self.left = pencil.rotated(np.array([lam], float), self.R.ravel())
+        if not self.R[:, 0].min() > 0:
+            raise not_positive_definite("X and the penalty leave a coefficient undetermined")
+        band.back_substitute(self.R.ravel(), self.width, self.k)
+        self.coefs = self.R[:, self.width + 1 :]
+
+    def solve(self, b: Array) -> Array:
+        out = np.array(b.T, order="C")
+        for column in out.reshape(-1, len(b)):
+            band.solve(self.R.ravel(), self.width, column)
+        return out.T
+
+    def logdet(self) -> float:
+        return float(np.log(self.R[:, 0]).sum())
+
+    def inverse(self) -> Entries:
+        Z, d, side = self.R.copy(), len(self.R), self.width + 1
+        band.invert(Z.ravel(), self.width, self.k, np.zeros(side**2))
+        keys = np.add.outer((d + 1) * np.arange(d), np.arange(side))
+        return Entries(keys.ravel(), Z[:, :side].ravel())
+
+    def triangle(self) -> tuple[sparse.csc_array, Array]:
+        d, side = len(self.R), self.width + 1
+        bands = self.R[:, :side].T * (root := np.sqrt(self.R[:, 0]))
+        bands[0] = root
+        return sparse.dia_array((bands, -np.arange(side)), shape=(d, d)).tocsc(), np.arange(d)
