@@ -7,7 +7,8 @@ from scipy import sparse
 
 from quadopt.errors import not_positive_definite
 from quadopt.least_squares.penalty import MatrixPenalty
-from quadopt.least_squares.pencil import FEWEST_DIGITS, Entries, Pencil, Root
+from quadopt.least_squares.pencil import Entries, Pencil, Root, least_freedom
+from quadopt.least_squares.plan import WIDEST_BAND
 from quadopt.least_squares.sparse import SparseDesign
 from quadopt.linalg import memory
 from quadopt.linalg.batch import aligned
@@ -16,8 +17,9 @@ from quadopt.linalg.kernels.lanes import WIDTH
 from quadopt.linalg.sparse.operator import unsigned
 from quadopt.linalg.threads import over_blocks, workers
 from quadopt.linalg.vectors import reciprocal
-from quadopt.types import EPS, Array
+from quadopt.types import Array
 
+_COMPILED_WIDTHS = 2, 3, 4, 8, 16, WIDEST_BAND  # each takes a second or two to compile
 _STIFFEST = 1e21  # times the balanced λ; beyond, even QR leaves a smoother under five digits
 
 
@@ -28,16 +30,18 @@ class BandPencil(Pencil):
 
     def __init__(self, design: SparseDesign, penalty: MatrixPenalty, width: int) -> None:
         super().__init__(design, penalty)
-        self.X, self.rough, self.width = unsigned(design.shifted), unsigned(self.D), width
+        self.X, self.rough = unsigned(design.shifted), unsigned(self.D)
+        self.width = width = min(size for size in _COMPILED_WIDTHS if size >= width)
+        self.band, self._spare = (0,) * (width + 1), list[Array]()
         self.order = band.by_first_column(self.X, self.rough, design.d)
         self.step = width + 1 + self.targets.shape[1]
 
     def rotated(self, lam: Array, R: Array) -> Array:
         """Fill an R of zeros, and return `Root.left`, with a last axis for any lanes."""
         k, lanes, weights = self.targets.shape[1], lam.shape[1:], self.design.row_weights
-        left, x = np.zeros((2 * k, *lanes)), np.empty((self.step, *lanes))
+        left, y = np.zeros((2 * k, *lanes)), np.empty((k, *lanes))
         rows = self.X, weights, self.targets, self.rough, lam, self.order
-        band.triangularise(*rows, self.width, R, left, x)
+        band.triangularise(*rows, self.band, R, left, y)
         return left.reshape(2, k, *lanes)
 
     def root(self, lam: float) -> Root:
@@ -57,12 +61,16 @@ class BandPencil(Pencil):
         padded = np.resize(lams, (-(-len(lams) // WIDTH), 1, WIDTH))
 
         def work(blocks: Iterator[slice]) -> list[Array]:
-            R, out = aligned(size).reshape(size, WIDTH), []
+            try:  # new memory takes as long to touch as the rotations take
+                R, out = self._spare.pop(), []
+            except IndexError:
+                R, out = aligned(size).reshape(size, WIDTH), []
             for block in blocks:
                 R.fill(0)
                 left = self.rotated(padded[block.start], R)
                 freedom = reciprocal(left[0, -1]) * bool(balanced and balanced.freedom)
                 out.append(finish(R, left, freedom))
+            self._spare.append(R)
             return out
 
         parts = [part for share in over_blocks(work, len(padded), 1) for part in share]
@@ -72,6 +80,9 @@ class BandPencil(Pencil):
         return out
 
     def misfits(self, lams: Array) -> tuple[Array, Array]:
+        if len(lams) == 1:
+            return super().misfits(lams)
+
         def finish(R: Array, left: Array, freedom: Array) -> Array:
             pivots = np.log(R[:: self.step], out=np.empty((WIDTH, self.design.d)).T)
             logs = pivots.sum(axis=0) - np.log(np.where(freedom > 0, freedom, 1.0))
@@ -91,16 +102,23 @@ class BandPencil(Pencil):
                 np.zeros((2 * k + 1, WIDTH)),
             )
             band.leave_out(self.X, design.row_weights, self.targets, R, width, levels, sums)
-            sound = EPS * sums[-1] < FEWEST_DIGITS * design.n**0.5  # no leverage is too near 1
-            return np.where(sound, sums[:-1], np.nan).reshape(2, k, WIDTH)
+            return sums
 
-        return self._in_lanes(lams, finish).swapaxes(1, 2)
+        found = self._in_lanes(lams, finish)
+        sums, stiffness = (
+            found[:-1].reshape(2, k, -1).swapaxes(1, 2),
+            np.maximum(lams / self.balance, 1),
+        )
+        condition = self._condition(self.balanced) * stiffness**0.5 if self.balanced else np.inf
+        if (doubtful := ~(1 / found[-1] > least_freedom(condition))).any():
+            sums[:, doubtful] = super().held_out(lams[doubtful])
+        return sums
 
 
 class _BandRoot(Root):
     def __init__(self, pencil: BandPencil, lam: float) -> None:
         d, self.width, self.k = pencil.design.d, pencil.width, pencil.targets.shape[1]
-        self.R = np.zeros((d, pencil.step))
+        self.R, self.band = np.zeros((d, pencil.step)), pencil.band
         self.left = pencil.rotated(np.array([lam], float), self.R.ravel())
         if not self.R[:, 0].min() > 0:
             raise not_positive_definite("X and the penalty leave a coefficient undetermined")
@@ -108,9 +126,10 @@ class _BandRoot(Root):
         self.coefs = self.R[:, self.width + 1 :]
 
     def solve(self, b: Array) -> Array:
-        out = np.array(b.T, order="C")
-        for column in out.reshape(-1, len(b)):
-            band.solve(self.R.ravel(), self.width, column)
+        columns = np.ascontiguousarray(b.T)
+        out = np.empty(columns.shape)
+        for pair in zip(columns.reshape(-1, len(b)), out.reshape(-1, len(b))):
+            band.solve(self.R.ravel(), self.band, *pair)
         return out.T
 
     def logdet(self) -> float:
@@ -119,6 +138,7 @@ class _BandRoot(Root):
     def inverse(self) -> Entries:
         Z, d, side = self.R.copy(), len(self.R), self.width + 1
         band.invert(Z.ravel(), self.width, self.k, np.zeros(side**2))
+        side = min(side, d)  # or keys beyond the last column would be out of order
         keys = np.add.outer((d + 1) * np.arange(d), np.arange(side))
         return Entries(keys.ravel(), Z[:, :side].ravel())
 

@@ -110,7 +110,7 @@ class MatrixPenalty(Penalty):
         if isinstance(D, np.ndarray):
             units = np.einsum("ij,ij->j", D, D)
         else:
-            units = with_values(D, D.data**2).T @ np.ones(D.shape[0])
+            units = with_values(D, D.data * D.data).T @ np.ones(D.shape[0])
         return cls(D.shape[1], 1.0, units, D=D)
 
     def at(self, lam: float | Array) -> Self:

@@ -6,6 +6,7 @@ what that fit leaves over (Frisch and Waugh, 1933).
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,12 +24,18 @@ from quadopt.linalg.operators import factor_of
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.sparse.pattern import Pattern
 from quadopt.linalg.vectors import dots, quotient, scaled
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, Array, PerColumn
 
 FEWEST_DIGITS = 1e-6  # the relative error that held-out errors and deviations may have
 _ROUNDINGS = 64  # in ε: a residual of the constant, or a singular value, that is only noise
 _PAIRS = 2**20  # of entries in one row, that are looked up at a time
+_MOST_REFITS = 100  # rows that leave-one-out may fit again without, for each penalty
 _NULL = 1e-13  # a scaled eigenvalue of DᵀD that counts as zero
+
+
+def least_freedom(condition: PerColumn) -> PerColumn:
+    """Return the value of 1 − leverage below which the subtraction has lost too many digits."""
+    return np.minimum(_ROUNDINGS * EPS * condition / FEWEST_DIGITS, 0.01)
 
 
 class Entries(NamedTuple):
@@ -101,13 +108,13 @@ class PencilFactor(QRFactor):
 
     def __init__(self, pencil: "Pencil", lam: float) -> None:
         design, self.root = pencil.design, pencil.root(lam)
-        self.pencil, self.reference = pencil, pencil.orthogonal
-        self.constant, gap = self.root.coefs[:, -1].copy(), self.root.left[0, -1]
+        self.design, self.reference = design, pencil.orthogonal
+        self.constant, gap = self.root.coefs[:, -1], self.root.left[0, -1]
         self.freedom, self.redundant = 0.0, False
         super().__init__(np.sqrt(design.squares + lam * pencil.unit.units))
         # The constant's residual is exact to second order in the rounding of a Cholesky factor.
         noise = (_ROUNDINGS * EPS) ** 2 / self.least_eigenvalue
-        if not (noise < 1 and np.isfinite(self.root.coefs).all()):
+        if not (noise < 1 and np.isfinite(self.root.left).all()):
             raise not_positive_definite("it is singular to working precision")
         if design.centre:
             self.redundant = bool(gap <= noise * design.total)
@@ -129,16 +136,18 @@ class PencilFactor(QRFactor):
 
     def fit(self) -> Array:
         """Return the coefficients."""
-        coefs = self.root.coefs[:, :-1] - np.outer(self.constant, self.levels())
-        return coefs.reshape(self.pencil.design.shape)
+        level = np.outer(self.constant, self.levels()) if self.freedom else 0.0
+        return (self.root.coefs[:, :-1] - level).reshape(self.design.shape)
 
     def shortening(self, w: Array, penalty: Penalty) -> Array:
-        z = self.constant * self.redundant
+        if not self.redundant:
+            return super().shortening(w, penalty)
+        z = self.constant
         return -np.multiply.outer(z, quotient(np.einsum("i,i...", z, w), float(dots(z, z))))
 
     def leverages(self, inverse: Entries) -> Array:
         """Return the diagonal of the hat matrix, with the intercept's share."""
-        design = self.pencil.design
+        design = self.design
         missed = 1 - design.shifted @ self.constant
         return design.row_weights * (inverse.forms(design.shifted) + self.freedom * missed**2)
 
@@ -149,11 +158,12 @@ class Pencil:
     orthogonal = False  # whether its roots come from QR
 
     def __init__(self, design: SparseDesign, penalty: MatrixPenalty) -> None:
-        self.design, self.unit = design, penalty.at(1.0)
+        self.design, self.unit = design, penalty
         self.D: sparse.csr_array = penalty.D
         self.targets = np.ones((design.n, design.y[0].size + 1))
-        self.targets[:, :-1] = (design.y - design.y_shift - design.y_offset).reshape(design.n, -1)
-        self.known: list[Pattern] = []
+        y = design.y - design.y_shift - design.y_offset if design.centre else design.y
+        self.targets[:, :-1] = y.reshape(design.n, -1)
+        self.known, self._latest = list[Pattern](), dict[float, PencilFactor]()
 
     @cached_property
     def _products(self) -> tuple[sparse.csr_array, Array, Array]:
@@ -174,11 +184,19 @@ class Pencil:
     def resolved(self, lam: float) -> PencilFactor | None:
         """Return the factor, unless rounding would show in the figures that come from it."""
         try:
-            factor = PencilFactor(self, lam)
+            factor = self._latest[lam] if lam in self._latest else PencilFactor(self, lam)
         except NotPositiveDefiniteError:
             return None
-        condition = factor.least_eigenvalue ** (-0.5 if self.orthogonal else -1)
-        return factor if EPS * condition < 10 * FEWEST_DIGITS else None
+        self._latest = {lam: factor}
+        return factor if EPS * self._condition(factor) < 10 * FEWEST_DIGITS else None
+
+    def _condition(self, factor: PencilFactor) -> float:
+        return float(factor.least_eigenvalue ** (-0.5 if self.orthogonal else -1))
+
+    def is_sharp(self, lams: Array) -> bool:
+        """Say whether there are digits to spare at these penalties."""
+        factors = map(self.resolved, np.unique(lams))
+        return all(f and EPS * self._condition(f) < FEWEST_DIGITS**1.5 for f in factors)
 
     def required(self, lam: float) -> PencilFactor:
         """As `resolved`, for a λ that the caller has chosen."""
@@ -232,12 +250,26 @@ class Pencil:
         sums = np.full((2, len(lams), design.y[0].size + 1), np.nan)
         for j, factor in self._each(lams):
             free = 1 - factor.leverages(factor.root.inverse())
-            if free.min() * FEWEST_DIGITS > EPS:
-                left = self.targets - design.shifted @ factor.root.coefs
-                squares = scaled(1 / free, left[:, :-1] - left[:, -1:] * factor.levels()) ** 2
-                squares = np.column_stack([squares, squares.mean(axis=1)])
-                sums[:, j] = design.row_weights @ squares, design.row_weights @ squares**2
+            left = self.targets - design.shifted @ factor.root.coefs
+            errors = scaled(1 / free, left[:, :-1] - left[:, -1:] * factor.levels())
+            doubtful = np.flatnonzero(~(free > least_freedom(self._condition(factor))))
+            if len(doubtful) > _MOST_REFITS:
+                continue
+            for row in doubtful:
+                errors[row] = self._without(row, lams[j])
+            squares = np.column_stack([errors**2, (errors**2).mean(axis=1)])
+            sums[:, j] = design.row_weights @ squares, design.row_weights @ squares**2
         return sums
+
+    def _without(self, row: int, lam: float) -> Array | float:
+        """Return a row's errors under the fit to all the others."""
+        design, other = self.design, copy(self)
+        other.design, other._latest = design.muted(row), {}
+        vars(other).pop("_products", None)
+        if (factor := other.resolved(lam)) is None:
+            return np.nan
+        left = self.targets[row] - (design.shifted[[row]] @ factor.root.coefs)[0]
+        return left[:-1] - left[-1] * factor.levels()
 
     def rank(self) -> tuple[int, float]:
         """Return the rank of D and, if that is full, the log-determinant of DᵀD; or else 0."""

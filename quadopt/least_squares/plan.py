@@ -16,6 +16,7 @@ SINGLE_FROM_WORK = 2e9  # multiplications in that product; below, its bookkeepin
 SIDE_PER_TARGET = 24  # each target makes those passes longer
 FACTORS_PER_SPECTRUM = 24  # what one decomposition costs
 PENCIL_FROM = 300  # columns, from which a sparse factor for each penalty beats one spectrum
+SPECTRUM_UP_TO = 1000  # and up to which the spectrum takes over where those factors are too rough
 WIDEST_BAND = 32  # beyond, rotations take several times as long as a supernodal factor
 FORMED_UP_TO = 2000  # columns of a LinearOperator that may be formed for QR, if CG falls short
 FEW_PENALTIES = 3  # so few are solved one by one, whatever the shape

@@ -1,13 +1,14 @@
 """A sparse X, centred and weighted implicitly."""
 
 from collections.abc import Callable
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from quadopt.inputs.regression import Data
-from quadopt.inputs.sparse import with_values
+from quadopt.inputs.sparse import as_csr, with_values
 from quadopt.least_squares.design import ALL
 from quadopt.least_squares.streamed import Blocks, StreamedDesign
 from quadopt.linalg.compensated import Doubled, two_sum
@@ -37,7 +38,8 @@ class SparseDesign(StreamedDesign):
 
     def __init__(self, data: Data, centre: bool) -> None:
         super().__init__(data, centre)
-        self.shifted = self.X
+        # Kernels need 32-bit indices, which taking rows or columns may have widened.
+        self.shifted = self.X if self.X.indices.dtype == np.int32 else as_csr(self.X, "X")
         self.lost: sparse.csr_array | None = None  # by rounding that
         self.offset, self.squares = self._moments()
         # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full,
@@ -49,7 +51,8 @@ class SparseDesign(StreamedDesign):
             first = full[self.heaviest]
             self.shift = np.zeros(self.d)
             self.shift[steep] = shift = first + np.average(full - first, 0, self.weights)
-            self.shifted = self.X - self._in_columns(np.broadcast_to(shift, full.shape), steep)
+            shifts = self._in_columns(np.broadcast_to(shift, full.shape), steep)
+            self.shifted = as_csr(self.X - shifts, "X")
             self.lost = self._in_columns(two_sum(full, -shift).low, steep)
             self.offset, self.squares = self._moments()
         self.y_shift, self.y_offset = self.target_means()
@@ -94,6 +97,14 @@ class SparseDesign(StreamedDesign):
 
     def rotated(self, rows: slice, V: Array) -> Array:
         return self.weighted(self.shifted[rows] @ V - self.offset @ V, rows)
+
+    def muted(self, row: int) -> "SparseDesign":
+        """Return the design with one row's weight set to zero. Its means stay as they are."""
+        twin = copy(self)
+        twin.weights = twin.row_weights = self.row_weights * (np.arange(self.n) != row)
+        twin.total = float(twin.weights.sum())
+        twin.squares = with_values(self.shifted, self.shifted.data**2).T @ twin.weights
+        return twin
 
     def weighted_rows(self) -> sparse.csr_array:
         """Return Z with the offset left in."""

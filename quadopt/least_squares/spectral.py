@@ -160,6 +160,13 @@ class Spectrum:
 
         def real(noise: Array, W: Array, s: Array, V: Array) -> tuple[Array, Array, Array]:
             kept = s > EPS * column_norms(scaled(noise, expanded(V)))
+            if basis is not None:  # the change of basis has rounded too
+                kept &= (
+                    s
+                    > EPS
+                    * column_norms(scaled(column_norms(scaled(lengths, basis)), V))
+                    * len(V) ** 0.5
+                )
             return W[:, kept], s[kept], V[:, kept]
 
         root = np.broadcast_to(np.sqrt(metric), R.shape[1])

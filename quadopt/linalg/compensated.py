@@ -18,6 +18,7 @@ from quadopt.types import Array, Index, Matrix, PerColumn
 
 GAIN_PER_SLICE = 2.0**-18  # each level of slices cuts a product's rounding by at least this
 BLOCK = 2**15  # entries whose slices all stay in cache
+COMPILED_FROM = 50_000  # entries of a sparse matrix, for which a kernel repays its loading
 _UPPER_HALF = np.int64(-(2**27))  # a mask that keeps 26 bits of a float64's significand
 
 
@@ -43,7 +44,7 @@ class Doubled:
 
     def transposed(self) -> "Doubled":
         """Return the transpose of a matrix."""
-        return Doubled(_flipped(self.high), _flipped(self.low))
+        return Doubled(self.high.T, self.low.T)
 
     def summed(self) -> "Doubled":
         """Return the sum over the first axis."""
@@ -81,11 +82,7 @@ class Doubled:
 
 def transposed(M: Matrix | Doubled) -> Matrix | Doubled:
     """Return the transpose in a form that `product` takes."""
-    return M.transposed() if isinstance(M, Doubled) else _flipped(M)
-
-
-def _flipped(M: Matrix) -> Matrix:
-    return M.T if isinstance(M, np.ndarray) else M.T.tocsr()
+    return M.transposed() if isinstance(M, Doubled) else M.T
 
 
 def two_sum(a: PerColumn, b: PerColumn) -> Doubled:
@@ -113,8 +110,17 @@ def _slices(values: Array, unit: PerColumn, bits: int, levels: int) -> Iterator[
         yield values
 
 
+def _compiled_product(A: sparse.csr_array | sparse.csc_array, x: Array) -> Doubled:
+    from quadopt.linalg.kernels.products import multiply_precisely  # loads Numba
+
+    v, entries = np.array(x.reshape(len(x), -1), order="C"), (A.indptr, A.indices, A.data)
+    high, low = np.zeros((2, A.shape[0], v.shape[1]))
+    multiply_precisely(entries, A.format == "csc", v, high, low)
+    return two_sum(*(part.reshape(-1, *x.shape[1:]) for part in (high, low)))
+
+
 def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled:
-    """Return A @ x, for A dense or CSR and x of shape (d,) or (d, k).
+    """Return A @ x, for A dense, CSR or CSC, and x of shape (d,) or (d, k).
 
     Each entry's error is about ε·GAIN_PER_SLICE**levels times the largest term in its own sum.
     The columns of x share their slices, so the worst of them sets that size.
@@ -123,6 +129,10 @@ def product(A: Matrix | Doubled, x: Array | Doubled, levels: int = 2) -> Doubled
         return product(A, x.high, levels) + (A.high if isinstance(A, Doubled) else A) @ x.low
     if isinstance(A, Doubled):
         return product(A.high, x, levels) + A.low @ x
+    if not isinstance(A, np.ndarray):
+        if A.nnz >= COMPILED_FROM and levels <= 2:
+            return _compiled_product(A, x)
+        A = A.tocsr()
     # Powers of two move x's sizes into A, so that a row's largest entry is its largest term.
     v = x.reshape(len(x), -1)
     if isinstance(A, np.ndarray) and 0 < 2 * np.count_nonzero(v) < len(

@@ -140,6 +140,12 @@ def bayesian_ridge(
         raise ValueError("lam must be above zero, and a number or of shape (1, k).")
     with source.decomposing():
         source.check_squarable()
+        if (
+            source.pencil
+            and strength is not None
+            and not source.pencil.is_sharp(np.ravel(strength))
+        ):
+            source.prefer_spectrum()
         if pencil := source.pencil:
             evidence: Evidence = PencilEvidence(pencil, counts, hyperprior)
         else:

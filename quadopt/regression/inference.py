@@ -31,7 +31,7 @@ BIASED = (
 )
 POSTERIOR = "Errors are posterior standard deviations, at the fitted lam and noise variance."
 WEIGHTS = (
-    " The weights are taken as precisions, so that a row's noise variance is σ² over its weight."
+    " The weights are taken as precisions, so that a row of twice the weight has half the variance."
     ' If they are not, as with weights for recency or for a survey, use errors="HC3".'
 )
 
@@ -134,6 +134,8 @@ def _noise(source: Source, X: Unchecked, errors: str, clusters: Unchecked) -> No
 
 def _spread(fit: "RidgeFit", source: Source, misfit: Array, noise: Noise) -> Spread:
     """Join the figures for each group of targets that one decomposition serves."""
+    if source.pencil and not source.pencil.is_sharp(np.ravel(fit.lam)):
+        source.prefer_spectrum()
     (d, k), pencil = fit.coef.reshape(len(fit.coef), -1).shape, source.pencil
     if pencil and not (noise.robust or np.any(fit.solution.active)):
         return sandwich.by_pencil(pencil, np.broadcast_to(np.ravel(fit.lam), k), misfit)

@@ -113,7 +113,7 @@ class SparseSpread(NamedTuple):
     @classmethod
     def of(cls, factor: PencilFactor) -> "SparseSpread":
         """Keep what a factor says of the coefficients."""
-        z, link, level = factor.constant, 0 * factor.constant, factor.freedom
+        z, link, level = factor.constant.copy(), 0 * factor.constant, factor.freedom
         if factor.redundant:  # the intercept is what the shortest coefficients leave
             link = factor.root.solve(z / dots(z, z))
             level = float(dots(z, link) / dots(z, z))

@@ -15,7 +15,7 @@ from quadopt.regression.sources import Source
 from quadopt.types import Array
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
-_STEP = 1e-3  # in log λ, for a derivative that is right to about its square
+_STEP = 0.03  # in log λ, for central differences that are right to about its fourth power
 _SATURATED = 1e-10  # one minus a leverage, below which a residual is only rounding
 
 
@@ -113,16 +113,16 @@ def _scores(
 
 def by_pencil(pencil: Pencil, lams: Array, misfit: Array) -> Spread:
     """As `by_spectrum`, for classical errors. A⁻¹ZᵀZA⁻¹ is the derivative of λA⁻¹ in λ."""
-    design, figures = pencil.design, {}
+    design, figures, changes = pencil.design, {}, np.exp(_STEP * np.array([-2, -1, 1, 2]))
     for lam in np.unique(lams):
-        sides = []
-        for change in 1 - _STEP, 1 + _STEP:
-            posterior = SparsePosterior.of(pencil, near := np.array([change * lam]))
+        sides = np.empty((design.d + 2, len(changes)))
+        for side, near in zip(sides.T, lam * changes[:, None]):
+            posterior = SparsePosterior.of(pencil, near)
             df = design.row_weights @ posterior.variance(design.X, near)
             at_zero = posterior.variance(np.zeros((1, design.d)), near)
-            sides.append(np.vstack([posterior.diagonal(near), at_zero, df])[:, 0])
-        slope = ((1 + _STEP) * sides[1] - (1 - _STEP) * sides[0]) / (2 * _STEP)
-        figures[lam] = np.append(np.maximum(slope, 0), (sides[0][-1] + sides[1][-1]) / 2)
+            side[:] = np.vstack([posterior.diagonal(near), at_zero, df])[:, 0]
+        slope = sides @ (changes * [1, -8, 8, -1]) / (12 * _STEP)
+        figures[lam] = np.append(np.maximum(slope, 0), sides[-1] @ [-1, 4, 4, -1] / 6)
     table = np.column_stack([figures[lam] for lam in lams])
     at_zero, squares, df = table[-3:]
     unit = noise_variance(misfit, spare := design.n - 2 * df + squares)

@@ -19,7 +19,7 @@ from quadopt.least_squares.bounded import solve_bounded
 from quadopt.least_squares.decomposition import decompose
 from quadopt.least_squares.penalty import MatrixPenalty, Penalty, is_shared
 from quadopt.least_squares.pencil import Pencil
-from quadopt.least_squares.plan import PENCIL_FROM
+from quadopt.least_squares.plan import PENCIL_FROM, SPECTRUM_UP_TO
 from quadopt.least_squares.prepare import (
     FOR_SUMMARY,
     PRODUCTS_ONLY,
@@ -143,6 +143,12 @@ class Source(ABC):
         """What serves many penalties in place of a spectrum, for a large sparse problem."""
         pencil = None if self.unit.is_diagonal else pencil_of(self.design, self.unit)
         return pencil if pencil and pencil.balanced else None
+
+    def prefer_spectrum(self) -> bool:
+        """Give up the pencil for the slower but surer spectrum, if that is within reach."""
+        if within_reach := self.pencil is not None and self.design.d <= SPECTRUM_UP_TO:
+            self.pencil = None
+        return within_reach
 
     def penalty(self, lam: Unchecked) -> Penalty:
         """Check a strength, matched by name to the columns of X and y."""

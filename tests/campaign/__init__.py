@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from tests.campaign import constrained, factors, many, quadratics, regressions
+from tests.campaign import constrained, factors, many, penalties, quadratics, regressions
 from tests.campaign.common import lowered_thresholds, pick
 
 TRIALS = [
@@ -18,6 +18,7 @@ FURTHER = [
     *[constrained.solvable] * 4, constrained.hopeless, constrained.ridge,
     many.stack, many.groups, many.rolling, many.targets,
 ]  # fmt: skip
+PENALISED = [*[penalties.fit] * 4, penalties.selection, penalties.deviations]  # and two in 17
 
 
 def one_problem(number):
@@ -26,4 +27,5 @@ def one_problem(number):
     with lowered_thresholds(rng), warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", "The (best penalty|evidence)")
-        pick(rng, *(FURTHER if number % 13 in (0, 5) else TRIALS))(rng)
+        trials = FURTHER if number % 13 in (0, 5) else TRIALS
+        pick(rng, *(PENALISED if number % 17 in (1, 4) else trials))(rng)

@@ -31,7 +31,8 @@ def lowered_thresholds(rng):
         {"least_squares.plan.SINGLE_FROM": 0, "least_squares.plan.SINGLE_FROM_WORK": 0},
         {"least_squares.plan.SIDE_PER_TARGET": 0, "linalg.operators.SINGLE_FROM_ORDER": 0},
         {f"{module}.COMPILED_FROM": 0 for module in _COMPILING},
-        {"least_squares.plan.STACKED_QR_UP_TO": 0, "least_squares.plan.SPARSE_DUAL_UP_TO": 0},
+        {"least_squares.plan.STACKED_QR_UP_TO": 0, "least_squares.plan.SPARSE_DUAL_UP_TO": 0}
+        | {"least_squares.sparse_gram.PENCIL_FROM": 0},
         {"least_squares.summary._FEW_ROWS": 0, "regression.selection.folds.SPARSE_LIMIT": 0},
         {"least_squares.primal.LeastSquares.judged_up_to": 0},
         {"least_squares.primal.CHEAP_FACTOR_UP_TO": 0, "least_squares.plan.DENSE_FACTOR_UP_TO": 0},
@@ -50,6 +51,7 @@ _COMPILING = (
     "linalg.sparse.pattern",
     "linalg.sparse.operator",
     "solvers.cg",
+    "linalg.compensated",
     "least_squares.sparse_gram",
 )
 

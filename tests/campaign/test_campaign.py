@@ -31,7 +31,9 @@ KNOWN = [
     706057,
     708980,
     925679,
+    909422,
     1023074,
+    2002424,
 ]
 
 
@@ -45,6 +47,8 @@ def test_a_short_campaign_reaches_every_entry_point_and_finds_nothing():
         "estimators", "factorize", "null space", "graph",
         "constrained", "infeasible", "unbounded", "constrained ridge",
         "stack", "groups", "rolling", "many targets",
+        "penalised ridge", "penalised stream", "penalised path", "penalised loose bounds",
+        "penalised operator", "penalised held out", "penalised errors",
     }  # fmt: skip
 
 

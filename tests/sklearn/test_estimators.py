@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import quadopt
 import quadopt.sklearn as ours
 from tests.helpers import error, regression
 
@@ -209,3 +211,42 @@ def test_solver_says_what_ran(rng):
     X = rng.standard_normal((20, 2))
     assert ours.Ridge(0).fit(X[:, [0, 0]], X[:, 1]).solver_ == "qr"
     assert ours.Ridge(0).fit(X, X[:, 1] ** 3).solver_ == "cholesky"
+
+
+@pytest.mark.parametrize(
+    "scoring", [None, "neg_mean_absolute_error", lambda m, X, y: m.score(X, y)]
+)
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_a_penalty_for_each_target_with_folds(rng, scoring):
+    X, Y = regression(rng, 60, 12, k=3, spread=0)
+    Y += [0, 5, 50] * rng.standard_normal(Y.shape)
+    options = {"alphas": np.geomspace(0.01, 1e4, 7), "cv": 3, "scoring": scoring}
+    model = ours.RidgeCV(alpha_per_target=True, **options).fit(X, Y)
+    assert len(set(model.alpha_)) > 1
+    for j, y in enumerate(Y.T):
+        peer = linear_model.RidgeCV(**options).fit(X, y)
+        assert (model.alpha_[j], model.best_score_[j]) == pytest.approx(
+            (peer.alpha_, peer.best_score_)
+        )
+        assert error(model.coef_[j], peer.coef_) < 1e-9
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_sparse_dummies_are_never_made_dense(rng, extra):
+    n = 20_000
+    frame = pd.get_dummies(pd.Series(rng.integers(400, size=n)).astype(str), sparse=True)
+    X, y = frame.sparse.to_coo().astype(float), rng.standard_normal(n)
+    if extra:
+        frame["age"], frame["count"] = rng.uniform(20, 70, n), rng.integers(5, size=n)
+        X = sparse.hstack([X, frame[["age", "count"]].to_numpy()])
+    expected = quadopt.ridge(X, y, 1.0, fit_intercept=True).predict(X)
+    tracemalloc.start()
+    found = [
+        ours.Ridge().fit(frame, y).predict(frame),
+        quadopt.ridge(frame, y, 1.0, fit_intercept=True).predict(frame[frame.columns[::-1]]),
+    ]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (
+        peak < 2 * n * 400 and error(np.transpose(found), np.column_stack([expected] * 2)) < 1e-10
+    )

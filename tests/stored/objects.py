@@ -1,14 +1,16 @@
-"""One of everything that users store. `python -m tests.stored.objects FILE` pickles them.
+"""One of everything that users store. `python -m tests.stored.objects NAME` writes them.
 
-Run it on a release, and keep the file: every later version must open it.
+Run it on a release, and keep NAME.pickle and the folder NAME: every later version must open them.
 """
 
 import pickle
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import quadopt
 import quadopt.sklearn as estimators
@@ -46,7 +48,28 @@ def build():
     }
 
 
+def build_all():
+    """Return those, and the kinds that came after 0.2.0."""
+    A, y, n = FRAME[FEW], Y[FEW, 0], 300
+    days = pd.date_range("2024-03-30", periods=24, tz="Europe/Berlin", name="day")
+    smoother = {"penalty": quadopt.differences(n), "prior": 1.0}
+    return build() | {
+        "smoother": quadopt.bayesian_ridge(sparse.eye_array(n), Y[:n, 0], 5.0, **smoother),
+        "bands": quadopt.ridge_cv(A, y, [1.0], bands=["p", "q", "p"], fit_intercept=True),
+        "groups": quadopt.ridge_by_group(A, y, 1.0, [("x", 1), ("y", 2)] * 12),
+        "rolling": quadopt.rolling_ridge(A.set_index(days), y, 1.0, 8),
+        "stacked": quadopt.ridge(X[FEW].reshape(2, 12, 3), y.reshape(2, 12), 1.0),
+    }
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    with open(sys.argv[1], "wb") as file:
-        pickle.dump({name: pickle.dumps(stored) for name, stored in build().items()}, file)
+    objects, folder = build_all(), Path(sys.argv[1])
+    with open(f"{folder}.pickle", "wb") as file:
+        # The rolling fit holds a pandas index, whose pickle is not ours to keep readable.
+        kept = {name: stored for name, stored in objects.items() if name != "rolling"}
+        pickle.dump({name: pickle.dumps(stored) for name, stored in kept.items()}, file)
+    folder.mkdir(exist_ok=True)
+    for name, stored in objects.items():
+        if hasattr(stored, "save"):
+            stored.save(folder / f"{name.replace(' ', '-')}.npz")

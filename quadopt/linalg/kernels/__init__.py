@@ -54,3 +54,15 @@ def inlined_unreordered(function: Function) -> Function:
     """As `inlined`, for `unreordered` kernels."""
     options = _OPTIONS | {"fastmath": False}
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function)
+
+
+@intrinsic
+def fused_scalar(
+    _: object, a: numba.types.Float, b: numba.types.Float, c: numba.types.Float
+) -> tuple[Signature, Callable[..., ir.Value]]:
+    """Return ab + c, rounded once."""
+
+    def build(_: object, builder: ir.IRBuilder, __: object, values: list[ir.Value]) -> ir.Value:
+        return builder.fma(*values)
+
+    return numba.float64(numba.float64, numba.float64, numba.float64), build

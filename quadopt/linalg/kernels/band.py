@@ -13,10 +13,12 @@ from typing import TypeAlias
 import numpy as np
 
 from quadopt.linalg.kernels import U, inlined_unreordered, kernel, short, unreordered
-from quadopt.linalg.kernels.lanes import Lanes, get, if_positive, like, put
+from quadopt.linalg.kernels.lanes import Lanes, get, if_positive, like, put, registers
 from quadopt.types import Array
 
 Csr: TypeAlias = tuple[Array, Array, Array]
+# A tuple of width + 1 zeros. Its length is part of its type, so loops over it are unrolled.
+Band: TypeAlias = tuple[int, ...]
 
 
 @kernel
@@ -38,26 +40,24 @@ def by_first_column(X: Csr, D: Csr, d: int) -> Array:
 
 
 @inlined_unreordered
-def _scatter(M: Csr, i: int, width: int, x: Array) -> tuple[int, int]:
+def _gather(M: Csr, i: int, band: Band, x: Array) -> tuple[int, int]:
     """Copy a row into x, from its first column on, and return that column and its last."""
     indptr, indices, values = M
-    low, high = indptr[U(i)], indptr[U(i + 1)]
-    if low == high:
-        return 2**31, 0
-    first = np.int64(indices[low])
-    for j in range(width + 1):
-        short()
-        put(x, j, like(x, 0.0))
-    for p in range(low, high):
-        put(x, indices[p] - first, like(x, values[p]))
-    return first, np.int64(indices[high - U(1)])
+    p, end = U(indptr[U(i)]), U(indptr[U(i + 1)])
+    first, last = (np.int64(indices[p]), np.int64(indices[end - U(1)])) if p < end else (2**31, 0)
+    for j in range(len(band)):
+        stored = p < end and indices[p] == first + j
+        put(x, j, like(x, values[p] if stored else 0.0))
+        p += U(stored)
+    return first, last
 
 
 @inlined_unreordered
-def _rotate(R: Array, at: int, x: Array, to: int, lead: Lanes, keep: Lanes, take: Lanes) -> None:
-    old, new = get(R, at), get(x, to)
-    put(x, to, new - lead * old)
+def _rotate(R: Array, at: int, new: Lanes, lead: Lanes, keep: Lanes, take: Lanes) -> Lanes:
+    """Mix an incoming entry into R, and return what is left of it."""
+    old = get(R, at)
     put(R, at, keep * old + take * new)
+    return new - lead * old
 
 
 @inlined_unreordered
@@ -71,37 +71,37 @@ def _rotation(x: Array, old: Lanes, weight: Lanes, lead: Lanes) -> tuple[Lanes, 
 
 @unreordered
 def triangularise(
-    X: Csr, weights: Array, Y: Array, D: Csr, lam: Array, order: Array, width: int,
-    R: Array, left: Array, x: Array,
+    X: Csr, weights: Array, Y: Array, D: Csr, lam: Array, order: Array, band: Band,
+    R: Array, left: Array, y: Array,
 ) -> None:  # fmt: skip
     """Fill R. `left` gains each target's squared residual, then its product with the last one's."""
-    (n, k), reach = Y.shape, 0
-    step = width + 1 + k
+    (n, k), side, reach, x = Y.shape, len(band), 0, registers(y, band)
     for row in order:
         if row < n:
-            (first, last), weight = _scatter(X, row, width, x), like(x, weights[row])
+            (first, last), weight = _gather(X, row, band, x), like(x, weights[row])
         else:
-            (first, last), weight = _scatter(D, row - n, width, x), get(lam, 0)
+            (first, last), weight = _gather(D, row - n, band, x), get(lam, 0)
         for c in range(k):
             short()
-            put(x, width + 1 + c, like(x, Y[row, c] if row < n else 0.0))
+            put(y, c, like(x, Y[row, c] if row < n else 0.0))
         reach = max(reach, last)
-        for j in range(first, reach + 1):
-            lead, at = get(x, j - first), j * step
+        for j in range(side):
+            if first + j > reach:
+                break
+            lead, at = get(x, j), (first + j) * (side + k)
             pivot, keep, take = _rotation(x, get(R, at), weight, lead)
             put(R, at, pivot)
             weight = weight * keep
-            for i in range(1, reach - j + 1):
+            for i in range(j + 1, side):
+                put(x, i, _rotate(R, at + i - j, get(x, i), lead, keep, take))
+            for c in range(k):
                 short()
-                _rotate(R, at + i, x, j - first + i, lead, keep, take)
-            for i in range(width + 1, step):
-                short()
-                _rotate(R, at + i, x, i, lead, keep, take)
+                put(y, c, _rotate(R, at + side + c, get(y, c), lead, keep, take))
         for c in range(k):
             short()
-            pull = weight * get(x, width + 1 + c)
-            put(left, c, get(left, c) + pull * get(x, width + 1 + c))
-            put(left, k + c, get(left, k + c) + pull * get(x, width + k))
+            pull = weight * get(y, c)
+            put(left, c, get(left, c) + pull * get(y, c))
+            put(left, k + c, get(left, k + c) + pull * get(y, k - 1))
 
 
 @unreordered
@@ -118,23 +118,24 @@ def back_substitute(R: Array, width: int, k: int) -> None:
             put(R, c, value)
 
 
-@kernel
-def solve(R: Array, width: int, b: Array) -> None:
-    """Overwrite b with (UᵀΔU)⁻¹b, for one λ."""
-    d = len(b)
+@unreordered
+def solve(R: Array, band: Band, b: Array, out: Array) -> None:
+    """Set out to (UᵀΔU)⁻¹b, for one λ."""
+    d, side, x = len(b), len(band), registers(b, band)
     step = len(R) // d
+    x[:] = 0.0  # what the latest columns add to those to come
     for j in range(d):
-        value = b[U(j)]
-        for i in range(min(width, j), 0, -1):
-            short()
-            value -= R[U((j - i) * step + i)] * b[U(j - i)]
-        b[U(j)] = value
+        value = b[U(j)] + x[0]
+        for i in range(1, side):
+            x[i - 1] = x[i] - R[U(j * step + i)] * value
+        out[U(j)] = value / R[U(j * step)]
+    x[:] = 0.0  # and now the latest answers
     for j in range(d - 1, -1, -1):
-        value = b[U(j)] / R[U(j * step)]
-        for i in range(min(width, d - 1 - j), 0, -1):
-            short()
-            value -= R[U(j * step + i)] * b[U(j + i)]
-        b[U(j)] = value
+        value = out[U(j)]
+        for i in range(side - 1, 0, -1):
+            x[i] = x[i - 1]
+            value -= R[U(j * step + i)] * x[i]
+        out[U(j)] = x[0] = value
 
 
 @unreordered
@@ -183,7 +184,7 @@ def leave_out(
 
     The last target is the constant, whose own `levels` entry is 1 over its squared residual, and
     the others' their intercepts. `sums` gains the squares for each target and then for their mean,
-    the same for the fourth powers, and last the sum of 1 / (1 − leverage).
+    the same for the fourth powers, and last the largest 1 / (1 − leverage).
     """
     (indptr, indices, values), k = X, Y.shape[1]
     step, zero, one = width + 1 + k, like(sums, 0.0), like(sums, 1.0)
@@ -203,7 +204,7 @@ def leave_out(
                 leverage = leverage + like(sums, values[p] * values[q] * (1 + (q > p))) * entry
         free = one - weight * leverage
         gain = one / if_positive(free, free, zero)
-        put(sums, 2 * k, get(sums, 2 * k) + gain)
+        put(sums, 2 * k, if_positive(gain - get(sums, 2 * k), gain, get(sums, 2 * k)))
         for c in range(k):
             if c < k - 1:
                 error = (residual(i, c) - get(levels, c) * constant) * gain

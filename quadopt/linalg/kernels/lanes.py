@@ -7,6 +7,7 @@ of a flat array. The arithmetic is never reordered, so it serves compensated sum
 import operator
 from collections.abc import Callable
 from functools import wraps
+from math import prod
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -15,6 +16,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
+from numba.np.arrayobj import populate_array
 
 from quadopt.linalg.kernels import U, inlined_unreordered
 
@@ -128,6 +130,24 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
+
+
+@intrinsic
+def registers(_: object, model: types.Array, count: types.UniTuple) -> Lowered:
+    """Return room on the stack for len(count) values, of the kind that `model` holds."""
+    kind, shape = types.Array(types.float64, model.ndim, "C"), (len(count), WIDTH)[: model.ndim]
+
+    def build(context: BaseContext, builder: ir.IRBuilder, *_: object) -> ir.Value:
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), prod(shape)))
+        array = context.make_array(kind)(context, builder)
+        sizes = [
+            [cgutils.intp_t(n) for n in part] for part in (shape, (8 * WIDTH, 8)[-len(shape) :])
+        ]
+        data = builder.bitcast(room, ir.DoubleType().as_pointer())
+        populate_array(array, data, *sizes, cgutils.intp_t(8), meminfo=None)
+        return array._getvalue()
+
+    return kind(model, count), build
 
 
 def _either(plain: Callable[..., Lanes], wide: Callable[..., Lanes]) -> Callable[..., Lanes]:

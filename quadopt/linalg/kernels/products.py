@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quadopt.linalg.kernels import U, kernel
+from quadopt.linalg.kernels import U, fused_scalar, kernel, unreordered
 from quadopt.types import Array
 
 _VECTORISED_FROM = 16  # columns; a shorter loop over them takes longer to enter than to run
@@ -62,3 +62,19 @@ def redirect(low: int, high: int, keep: Array, inverse: Array, z: Array, p: Arra
     for i in range(U(low), U(high)):
         for c in range(U(len(keep))):
             p[i, c] = inverse[i] * z[i, c] + keep[c] * p[i, c]
+
+
+@unreordered
+def multiply_precisely(
+    A: tuple[Array, Array, Array], by_column: bool, x: Array, high: Array, low: Array
+) -> None:
+    """Add Ax to high + low, in doubled precision (Ogita, Rump and Oishi, 2005). A is CSR or CSC."""
+    indptr, indices, values = A
+    for outer in range(U(len(indptr) - 1)):
+        for p in range(indptr[outer], indptr[outer + U(1)]):
+            i, j = (U(indices[p]), outer) if by_column else (outer, U(indices[p]))
+            for c in range(U(x.shape[1])):
+                term, before = values[p] * x[j, c], high[i, c]
+                high[i, c] = after = before + term
+                share, lost = after - before, fused_scalar(values[p], x[j, c], -term)
+                low[i, c] += (before - (after - share)) + (term - share) + lost

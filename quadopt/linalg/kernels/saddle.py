@@ -7,16 +7,11 @@ K is the arrays (starts, ends, columns, values) of its rows. With no columns, ea
 the first column on.
 """
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from llvmlite.ir import IRBuilder, Value
-from numba import types
-from numba.core.typing import Signature
-from numba.extending import intrinsic
 
-from quadopt.linalg.kernels import U, kernel, unreordered
+from quadopt.linalg.kernels import U, fused_scalar, kernel, unreordered
 from quadopt.types import EPS, Array
 
 Rows: TypeAlias = tuple[Array, Array, Array, Array]
@@ -31,18 +26,6 @@ _ROUNDING = 1e-13  # of the largest entry, the dust that solves may leave in any
 _RUNAWAY = 1e3, 1e10  # times the largest datum, a w and a y that suggest there is no optimum
 _HUGE = 10
 _GROWTH = 30  # the most that terms count for, against the data, in showing that an optimum exists
-
-
-@intrinsic
-def _fused(
-    _: object, a: types.Float, b: types.Float, c: types.Float
-) -> tuple[Signature, Callable[..., Value]]:
-    """Return ab + c, rounded once."""
-
-    def build(_: object, builder: IRBuilder, __: object, arguments: list[Value]) -> Value:
-        return builder.fma(*arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), build
 
 
 @kernel
@@ -77,7 +60,7 @@ def pull(K: Rows, b: Array, x: Array, out: Array) -> None:
         term, before = entry * value, high[i]
         high[i] = after = before + term
         share = after - before
-        low[i] += (before - (after - share)) + (term - share) + _fused(entry, value, -term)
+        low[i] += (before - (after - share)) + (term - share) + fused_scalar(entry, value, -term)
         terms[i] += abs(term)
 
     for j in range(len(x)):

@@ -181,6 +181,8 @@ def _search(
         raise ValueError("bands needs a diagonal penalty, of shape (d,), or none.")
     if np.isfinite(tried.error).all():
         return tried
+    if source.prefer_spectrum():
+        return _search(source, curve, grid, bands)
     if source.pencil is None:
         raise ValueError("The held-out errors are beyond float64's range. Rescale X.")
     lost = np.setdiff1d(tried.lams, tried.known().lams if np.isfinite(tried.error).any() else [])
