@@ -1,7 +1,9 @@
 """Minimise ½wᵀAw − bᵀw for symmetric positive definite A, and fit ridge regression with it."""
 
 from quadopt.comparison.compare import compare
+from quadopt.comparison.plots import Curve
 from quadopt.comparison.report import Report, Row
+from quadopt.comparison.suite import SuiteReport
 from quadopt.errors import ConvergenceError, InfeasibleError, NotPositiveDefiniteError
 from quadopt.factorization import Factorization, factorize
 from quadopt.linalg.operators import Operator
@@ -55,6 +57,7 @@ __all__ = [
     "Solver",
     "StackedFit",
     "Step",
+    "SuiteReport",
     "bayesian_ridge",
     "compare",
     "differences",

@@ -58,11 +58,11 @@ def legend(
 
 
 def progress_bar(
-    wanted: bool, unit: str, count: int | None = None, leave: bool = True
+    wanted: bool, unit: str, count: int | None = None, leave: bool = True, delay: float = 0
 ) -> AbstractContextManager[Bar]:
-    """Return a context that gives a bar on standard error, or None."""
+    """Return a context that gives a bar on standard error, or None. It waits `delay` seconds."""
     if not wanted:
         return nullcontext()
     from tqdm.auto import tqdm  # slow to import
 
-    return tqdm(total=count, unit=unit, desc="quadopt", leave=leave)
+    return tqdm(total=count, unit=unit, desc="quadopt", leave=leave, delay=delay)

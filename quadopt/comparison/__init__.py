@@ -1,1 +1,1 @@
-"""Solvers side by side on one problem."""
+"""Solvers side by side, on one problem or on many."""

@@ -1,6 +1,11 @@
 """Other libraries' solvers, at their own defaults, as rows of a comparison."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from inspect import signature
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -11,13 +16,28 @@ from quadopt.errors import optional
 from quadopt.inputs.arrays import dense
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
-from quadopt.linalg.operators import DenseOperator
+from quadopt.linalg.operators import DenseOperator, HeldOperator
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.problem import Posed
-from quadopt.types import Array, Matrix
+from quadopt.solution import Solution
+from quadopt.types import Array, Callback, Matrix, Unchecked
 
-# Each returns its answer and, if it iterates, how many steps it took.
-Backend = Callable[[Posed, Controls], tuple[Array, int | None]]
+
+class Answer(NamedTuple):
+    """What a back end found, and in how many steps if it says."""
+
+    w: Unchecked
+    steps: int | None = None
+    solution: Solution | None = None  # if the solver is ours
+
+
+# Given a problem, each does any work that should not be timed, and returns the rest.
+Backend = Callable[[Posed, Controls], Callable[[], Answer]]
+
+
+def _watching(problem: Posed, controls: Controls) -> Callback | None:
+    """Return the callback, unless the columns will be solved in turn."""
+    return controls.callback if problem.quadratic.b.ndim == 1 else None
 
 
 def _matrix(problem: Posed) -> Matrix:
@@ -34,87 +54,79 @@ def _limits(problem: Posed, j: int) -> list[Array]:
     return [side.reshape(len(side), -1)[:, j] for side in problem.bounds or ()]
 
 
-def _scipy_bounded(A: Matrix, b: Array, lower: Array, upper: Array) -> Array:
+def _scipy_limited(
+    A: Matrix, b: Array, limits: list[Array], rows: Constraints | None, callback: Callback | None
+) -> Array:
     from scipy import optimize  # slow to import
 
-    if sparse.issparse(A) or (lower == upper).any():
-        return optimize.minimize(
-            lambda w: (w @ (0.5 * (Aw := A @ w) - b), Aw - b),
-            np.clip(0.0, lower, upper),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(lower, upper),
-            options={"ftol": 0, "gtol": 0},
-        ).x
-    R = scipy.linalg.cholesky(A)
-    return optimize.lsq_linear(
-        R, scipy.linalg.solve_triangular(R, b, "T"), (lower, upper), "bvls"
-    ).x
-
-
-def _scipy_constrained(A: Matrix, b: Array, limits: list[Array], rows: Constraints) -> Array:
-    from scipy import optimize  # slow to import
-
-    C, lower, upper = dense(rows.C), rows.lower, rows.upper
-    kinds = [
-        kind for kind in (lower == upper, lower < upper) if kind.any()
-    ]  # which SLSQP wants apart
+    if not (rows or sparse.issparse(A) or np.equal(*limits).any()):
+        R = scipy.linalg.cholesky(A)
+        return optimize.lsq_linear(R, scipy.linalg.solve_triangular(R, b, "T"), limits, "bvls").x
+    method: dict[str, object] = {"method": "L-BFGS-B", "options": {"ftol": 0, "gtol": 0}}
+    if rows:
+        C, lo, hi = dense(rows.C), rows.lower, rows.upper
+        # SLSQP wants the equalities apart.
+        parts = [
+            optimize.LinearConstraint(C[k], lo[k], hi[k]) for k in (lo == hi, lo < hi) if k.any()
+        ]
+        method = {
+            "method": "SLSQP",
+            "options": {"ftol": 1e-16, "maxiter": 1000},
+            "constraints": parts,
+        }
     return optimize.minimize(
         lambda w: (w @ (0.5 * (Aw := A @ w) - b), Aw - b),
-        np.zeros(len(b)),
+        np.clip(0.0, *limits) if limits else np.zeros(len(b)),
         jac=True,
-        method="SLSQP",
         bounds=optimize.Bounds(*limits) if limits else None,
-        constraints=[
-            optimize.LinearConstraint(C[kind], lower[kind], upper[kind]) for kind in kinds
-        ],
-        options={"ftol": 1e-16, "maxiter": 1000},
+        callback=callback,
+        **method,
     ).x
 
 
-def scipy_direct(problem: Posed, controls: Controls) -> tuple[Array, None]:
-    """``scipy.linalg.solve`` or ``spsolve``; with bounds, ``lsq_linear`` or L-BFGS-B.
+def _scipy_direct(problem: Posed, controls: Controls) -> Answer:
+    """``scipy.linalg.solve`` or ``spsolve``; with limits, ``lsq_linear``, L-BFGS-B or SLSQP."""
+    A, b, callback = _matrix(problem), problem.quadratic.b, _watching(problem, controls)
 
-    With constraints, it is SLSQP.
-    """
-    A, b = _matrix(problem), problem.quadratic.b
-    if rows := problem.constraints:
-        return _by_column(
-            b, lambda j, one: _scipy_constrained(A, one, _limits(problem, j), rows)
-        ), None
-    if problem.bounds is not None:
-        return _by_column(
-            b, lambda j, column: _scipy_bounded(A, column, *_limits(problem, j))
-        ), None
+    def limited(j: int, column: Array) -> Array:
+        return _scipy_limited(A, column, _limits(problem, j), problem.constraints, callback)
+
+    if problem.limited:
+        return Answer(_by_column(b, limited))
     if sparse.issparse(A):
-        return spsolve(A, b).reshape(b.shape), None
-    return scipy.linalg.solve(A, b, assume_a="pos"), None
+        return Answer(spsolve(A, b).reshape(b.shape))
+    return Answer(scipy.linalg.solve(A, b, assume_a="pos"))
 
 
-def scipy_cg(problem: Posed, controls: Controls) -> tuple[Array, int]:
+def _scipy_cg(problem: Posed, controls: Controls) -> Answer:
     """``scipy.sparse.linalg.cg``, with no preconditioner."""
     A, b = problem.quadratic.A, problem.quadratic.b
     if problem.limited:
         raise ValueError("SciPy's cg takes no bounds or constraints")
     matrix = A.matrix if isinstance(A, DenseOperator | SparseOperator) else aslinearoperator(A)
-    steps = np.zeros(b[0].size, int)
+    steps, W = (
+        np.zeros(b[0].size, int),
+        np.zeros(b.shape) if controls.w0 is None else controls.w0.copy(),
+    )
+    columns = W.reshape(len(b), -1)
 
     def solve(j: int, column: Array) -> Array:
-        def count(_: Array) -> None:
+        def count(w: Array) -> None:
             steps[j] += 1
+            if controls.callback is not None:
+                columns[:, j] = w
+                controls.callback(W)
 
-        start = None if controls.w0 is None else controls.w0.reshape(len(b), -1)[:, j].copy()
         # SciPy's default of 1e-5 would fail any judgement of accuracy.
-        rtol = 1e-12 if controls.tol is None else controls.tol
+        rtol, start = 1e-12 if controls.tol is None else controls.tol, columns[:, j].copy()
         return cg(matrix, column, start, rtol=rtol, maxiter=controls.max_iter, callback=count)[0]
 
-    return _by_column(b, solve), int(steps.max())
+    return Answer(_by_column(b, solve), int(steps.max()))
 
 
-def cvxpy(problem: Posed, controls: Controls) -> tuple[Array, None]:
-    """cvxpy with Clarabel."""
+def _cvxpy(name: str, problem: Posed, controls: Controls) -> Answer:
     cp = optional("cvxpy", "cvxpy")
-    A = cp.psd_wrap(_matrix(problem))
+    A, steps = cp.psd_wrap(_matrix(problem)), [0]
 
     def solve(j: int, b: Array) -> Array:
         w = cp.Variable(len(b))
@@ -126,13 +138,61 @@ def cvxpy(problem: Posed, controls: Controls) -> tuple[Array, None]:
             for level, sign, side in sides
             if len(held := np.flatnonzero(np.isfinite(side)))
         ]
+        if name == "SCS" and not limits:  # which refuses a problem with none
+            limits = [0 * w[0] <= 1]
         model = cp.Problem(cp.Minimize(0.5 * cp.quad_form(w, A) - b @ w), limits)
-        model.solve(solver="CLARABEL")
+        model.solve(solver=name)
         if w.value is None:
             raise RuntimeError(f"cvxpy found the problem {model.status}")
+        steps.append(model.solver_stats.num_iters or 0)
         return w.value
 
-    return _by_column(problem.quadratic.b, solve), None
+    return Answer(_by_column(problem.quadratic.b, solve), max(steps) or None)
 
 
-BACKENDS: dict[str, Backend] = {"scipy": scipy_direct, "scipy-cg": scipy_cg, "cvxpy": cvxpy}
+NAMES = "scipy", "scipy-cg", "cvxpy"
+
+
+def named_backend(name: str) -> Backend | None:
+    """Return the back end that has this name, if any."""
+    library, _, choice = name.partition(":")
+    if library == "cvxpy":
+        if choice and choice.upper() not in (
+            known := optional("cvxpy", "cvxpy").installed_solvers()
+        ):
+            raise ValueError(f"cvxpy has no solver {choice!r} installed. It has {known}.")
+        solve: Callable[[Posed, Controls], Answer] | None = partial(
+            _cvxpy, choice.upper() or "CLARABEL"
+        )
+    else:
+        solve = {"scipy": _scipy_direct, "scipy-cg": _scipy_cg}.get(name)
+    return solve and partial(partial, solve)
+
+
+def function_backend(function: Callable[..., Unchecked]) -> Backend:
+    """Wrap the caller's f(A, b), which gets the limits and a callback if it names them."""
+    names: set[str] = set()
+    with suppress(ValueError):  # a compiled function may have no signature
+        names = set(signature(function).parameters)
+
+    def prepare(problem: Posed, controls: Controls) -> Callable[[], Answer]:
+        given, (quadratic, bounds, _, rows) = problem.quadratic.given, problem
+        # Copies, as the function may overwrite its arguments.
+        keywords: dict[str, object] = {} if bounds is None else deepcopy(bounds._asdict())
+        keywords |= {} if rows is None else {"constraints": deepcopy(tuple(rows))}
+        if missing := [name for name in keywords if name not in names]:
+            raise TypeError(f"the function needs the keywords {missing} for this problem")
+        if "callback" in names and controls.callback is not None:
+            keywords["callback"] = controls.callback
+        held = given.matrix if isinstance(given, HeldOperator) else None
+        held, b = held if given.opaque or held is None else held.copy(), quadratic.b.copy()
+
+        def run() -> Answer:
+            formed = np.asarray if given.dense or given.has_entries else aslinearoperator
+            found = function(formed(given) if held is None else held, b, **keywords)
+            found = found[0] if isinstance(found, tuple) and np.ndim(found[0]) else found
+            return Answer(found.x if hasattr(found, "x") else found)
+
+        return run
+
+    return prepare

@@ -1,15 +1,24 @@
-"""The result of a comparison, as a table or a plot."""
+"""The result of a comparison on one problem, as a table or a plot."""
 
 from dataclasses import dataclass
-from itertools import cycle
-from math import isnan, nan
+from math import isclose, isnan, nan
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from quadopt.comparison.plots import Curve, Plane, draw_curves, draw_paths, draw_rates
 from quadopt.display import Axes, axes, html_table, html_text, legend, text_table
+from quadopt.errors import optional
 from quadopt.solution import Solution
 
+if TYPE_CHECKING:
+    import pandas
+
 _HEADER = ("solver", "converged", "ms", "iterations", "residual", "error", "message")
+_COLUMNS = ("converged", "seconds", "iterations", "residual", "error", "message")
+
+
+def number(value: float | None, style: str) -> str:
+    """Write a figure that may be unknown."""
+    return "-" if value is None or isnan(value) else format(value, style)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Row:
     residual, error : float
         ‖b − Aw‖/‖b‖, and the relative distance from the reference; NaN without an answer.
     solution : Solution or None
+    curve : Curve or None
+        The course of the solve, in true values.
     """
 
     solver: str
@@ -41,6 +52,7 @@ class Row:
     residual: float = nan
     error: float = nan
     solution: Solution | None = None
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,15 +64,21 @@ class Report:
     rows : list of Row
     reference : str
         What the errors are measured against.
+    order : int
+        The number of unknowns.
+    condition, scaled_condition : float
+        Estimates of A's condition number κ, and of the same at a unit diagonal, which is what
+        Jacobi's preconditioner leaves. NaN where they are unknown.
     """
 
     rows: list[Row]
     reference: str
+    order: int
+    condition: float
+    scaled_condition: float
+    _plane: Plane | None = None
 
     def _cells(self) -> list[list[str]]:
-        def number(value: float | None, style: str) -> str:
-            return "-" if value is None or isnan(value) else format(value, style)
-
         return [
             [
                 row.solver,
@@ -74,14 +92,72 @@ class Report:
             for row in self.rows
         ]
 
+    def _footer(self) -> list[str]:
+        line = f"Condition number: about {self.condition:.1e}"
+        line += f", or {self.scaled_condition:.1e} at a unit diagonal" * self._scaling_matters()
+        return [line] * (not isnan(self.condition)) + [f"Reference: {self.reference}"]
+
+    def _scaling_matters(self) -> bool:
+        plain, scaled = self.condition, self.scaled_condition
+        return not (isnan(scaled) or isclose(plain, scaled, rel_tol=0.5))
+
     def __repr__(self) -> str:
-        return f"{text_table(_HEADER, self._cells(), '<<>>>><')}\nReference: {self.reference}"
+        return "\n".join([text_table(_HEADER, self._cells(), "<<>>>><"), *self._footer()])
 
     def _repr_html_(self) -> str:
-        return f"{html_table(_HEADER, self._cells())}<p>Reference: {html_text(self.reference)}</p>"
+        lines = "".join(f"<p>{html_text(line)}</p>" for line in self._footer())
+        return html_table(_HEADER, self._cells()) + lines
 
-    def plot(self, ax: "Axes | None" = None) -> Axes:
-        """Plot each solver's residual against its step.
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return a pandas frame with a row for each solver, and the fields of `Row` as columns."""
+        pandas = optional("pandas", "frames")
+        columns = {name: [getattr(row, name) for row in self.rows] for name in _COLUMNS}
+        index = pandas.Index([row.solver for row in self.rows], name="solver")
+        return pandas.DataFrame(columns, index).astype({"iterations": "Int64"})
+
+    def _curves(self) -> dict[str, Curve]:
+        return {row.solver: row.curve for row in self.rows if row.curve}
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        y: str = "residual",
+        x: str = "steps",
+        rates: bool = False,
+    ) -> Axes:
+        """Plot how each solver converges. One that reports no iterates is a single mark.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+        y : {"residual", "error", "objective"}
+            Each is recomputed at the iterate. The objective is shown less its minimum.
+        x : {"steps", "seconds"}
+        rates : bool
+            Add the textbook worst cases for CG and gradient descent at A's condition number.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if y not in ("residual", "error", "objective") or x not in ("steps", "seconds"):
+            raise ValueError(
+                'y must be "residual", "error" or "objective", and x "steps" or "seconds".'
+            )
+        if rates and x != "steps":
+            raise ValueError('The textbook rates are for each step, so they need x="steps".')
+        lines = draw_curves(ax := axes(ax), curves := self._curves(), x, y)
+        labels = list(curves)
+        if rates and curves:
+            scaled = self.scaled_condition if self._scaling_matters() else nan
+            more = draw_rates(ax, next(iter(curves.values())), y, self.condition, scaled)
+            lines, labels = lines + list(more.values()), labels + list(more)
+        legend(ax, lines, labels, "small")
+        return ax
+
+    def plot_path(self, ax: "Axes | None" = None) -> Axes:
+        """For two unknowns, draw each solver's iterates on the contours of the objective.
 
         Parameters
         ----------
@@ -91,22 +167,8 @@ class Report:
         -------
         matplotlib.axes.Axes
         """
-        ax = axes(ax)
-        lines, labels, markers = [], [], cycle("osD^vx+")  # hollow, as direct solvers coincide
-        for row in self.rows:
-            if row.solution is None:
-                continue
-            residuals = np.maximum(row.solution.history.residual, 1e-17)
-            if len(residuals) > 2:
-                lines += ax.plot(residuals)
-            else:  # a direct solver, or a back end with no history
-                lines += ax.plot(row.iterations or 1, residuals[-1], next(markers), mfc="none")
-            labels.append(row.solver)
-        ax.set(xlabel="step", ylabel="‖b − Aw‖ / ‖b‖", yscale="log")
-        if max((row.iterations or 0 for row in self.rows), default=0) > 200:
-            ax.set_xscale("symlog", linthresh=1, linscale=0.5)
-        else:
-            ax.locator_params(axis="x", integer=True)
-        ax.set_xlim(left=0)
-        legend(ax, lines, labels)
+        if self._plane is None:
+            raise ValueError("plot_path needs two unknowns, one column of b, and a minimum.")
+        lines = draw_paths(ax := axes(ax), curves := self._curves(), self._plane)
+        legend(ax, lines, list(curves), "small")
         return ax

@@ -66,7 +66,7 @@ def minimise_bounded(
     search = _Search(quadratic, faces, bounds, controls)
     start = perf_counter()
     best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
-    trace, name, why = [measure(quadratic, bounds, best)], "active set", "no solve ran"
+    trace, name, why = [measure(quadratic, bounds, best)], "bounds", "no solve ran"
     budget = 100 + 10 * len(best.w) if controls.max_iter is None else controls.max_iter
     lowest, failure = trace[0], f"it reached max_iter={budget}, which counts solves. Raise it"
     with progress_bar(controls.progress, "solve") as bar:

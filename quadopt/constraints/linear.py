@@ -5,9 +5,10 @@ from time import perf_counter
 
 import numpy as np
 
+from quadopt.constraints import ACTIVE_SET, INTERIOR
 from quadopt.constraints.certificates import refuse_if_no_optimum
 from quadopt.constraints.convexity import check_convex
-from quadopt.constraints.methods import ACTIVE_SET, INTERIOR, proposals
+from quadopt.constraints.methods import proposals
 from quadopt.constraints.program import CONDITIONS, ON_ACTIVE_SET, Candidate, Program
 from quadopt.constraints.saddle import Saddle
 from quadopt.display import progress_bar
@@ -117,7 +118,7 @@ def _with_lower_costs(
     return solution
 
 
-def conditions(
+def unmet_conditions(
     quadratic: Quadratic, bounds: Bounds | None, constraints: Constraints | None, w: Array, y: Array
 ) -> float:
     """Return the error in the optimality conditions at any w, given the multipliers."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quadopt.constraints import ACTIVE_SET, INTERIOR
 from quadopt.constraints.finish import finish, persist
 from quadopt.constraints.interior import Interior, Style
 from quadopt.constraints.program import Candidate, Program
@@ -13,7 +14,6 @@ from quadopt.linalg.kernels.pivoting import pivot
 from quadopt.linalg.kernels.saddle import PROMISED
 from quadopt.types import Array
 
-ACTIVE_SET, INTERIOR = "active set", "interior point"
 MOST_UPDATED = 400  # free unknowns or held rows; with more, a new factor at each step is quicker
 NO_ROOT = np.empty((0, 0))
 

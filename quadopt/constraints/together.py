@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from quadopt.constraints.methods import ACTIVE_SET
+from quadopt.constraints import ACTIVE_SET
 from quadopt.constraints.program import EXACT, ON_ACTIVE_SET
 from quadopt.constraints.saddle import Saddle
 from quadopt.errors import NotPositiveDefiniteError
