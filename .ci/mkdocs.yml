@@ -19,22 +19,36 @@ plugins:
             show_source: false
             show_bases: false
 nav:
-  - index.md
-  - problem.md
-  - solvers.md
-  - accuracy.md
-  - sparse.md
-  - factor.md
-  - selection.md
-  - bounds.md
-  - constraints.md
-  - many.md
-  - kernel.md
-  - newton.md
-  - sklearn.md
-  - streams.md
-  - dask.md
-  - api.md
-  - benchmarks.md
-  - architecture.md
-  - changelog.md
+  - Home: index.md
+  - tutorial.md
+  - How to fit regressions:
+      - ridge.md
+      - selection.md
+      - penalties.md
+      - inference.md
+      - many.md
+      - streams.md
+      - dask.md
+      - kernel.md
+      - sklearn.md
+      - storage.md
+  - How to solve quadratics:
+      - problem.md
+      - sparse.md
+      - factor.md
+      - bounds.md
+      - constraints.md
+      - newton.md
+      - compare.md
+      - solvers.md
+  - Explanations:
+      - methods.md
+      - accuracy.md
+      - choices.md
+      - architecture.md
+  - Reference:
+      - api.md
+      - limits.md
+      - format.md
+      - benchmarks.md
+      - changelog.md

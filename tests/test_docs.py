@@ -33,6 +33,11 @@ def test_page(page):
     exec(compile(code_of(page), page.name, "exec"), {"__name__": "__main__"})
 
 
+def test_the_readme_shows_what_it_prints(capsys):
+    exec(code_of(PAGES[0]), {})
+    assert f"```text\n{capsys.readouterr().out}```" in PAGES[0].read_text("utf-8")
+
+
 def run_example(path, *arguments):
     command = [sys.executable, path, *arguments]
     environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}

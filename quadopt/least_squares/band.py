@@ -61,10 +61,11 @@ class BandPencil(Pencil):
         padded = np.resize(lams, (-(-len(lams) // WIDTH), 1, WIDTH))
 
         def work(blocks: Iterator[slice]) -> list[Array]:
+            out = []
             try:  # new memory takes as long to touch as the rotations take
-                R, out = self._spare.pop(), []
+                R = self._spare.pop()
             except IndexError:
-                R, out = aligned(size).reshape(size, WIDTH), []
+                R = aligned(size).reshape(size, WIDTH)
             for block in blocks:
                 R.fill(0)
                 left = self.rotated(padded[block.start], R)

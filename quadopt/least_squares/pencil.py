@@ -255,7 +255,7 @@ class Pencil:
             doubtful = np.flatnonzero(~(free > least_freedom(self._condition(factor))))
             if len(doubtful) > _MOST_REFITS:
                 continue
-            for row in doubtful:
+            for row in doubtful.tolist():
                 errors[row] = self._without(row, lams[j])
             squares = np.column_stack([errors**2, (errors**2).mean(axis=1)])
             sums[:, j] = design.row_weights @ squares, design.row_weights @ squares**2

@@ -1,6 +1,6 @@
 """An object as a tree of JSON values beside a list of plain arrays, and back.
 
-This is the stored format, which docs/storage.md describes. To rename, add or change a field of any
+This is the stored format, which docs/format.md describes. To rename, add or change a field of any
 class below, raise `FORMAT` and put the step from the old form in `migrations.py`.
 """
 

@@ -144,7 +144,7 @@ def registers(_: object, model: types.Array, count: types.UniTuple) -> Lowered:
             [cgutils.intp_t(n) for n in part] for part in (shape, (8 * WIDTH, 8)[-len(shape) :])
         ]
         data = builder.bitcast(room, ir.DoubleType().as_pointer())
-        populate_array(array, data, *sizes, cgutils.intp_t(8), meminfo=None)
+        populate_array(array, data, *sizes, cgutils.intp_t(8), None)
         return array._getvalue()
 
     return kind(model, count), build
