@@ -31,8 +31,11 @@ class Answer(NamedTuple):
     solution: Solution | None = None  # if the solver is ours
 
 
-# Given a problem, each does any work that should not be timed, and returns the rest.
-Backend = Callable[[Posed, Controls], Callable[[], Answer]]
+class Backend(NamedTuple):
+    """A contender. `prepare` does any work that should not be timed, and returns the rest."""
+
+    prepare: Callable[[Posed, Controls], Callable[[], Answer]]
+    takes_w0: bool
 
 
 def _watching(problem: Posed, controls: Controls) -> Callback | None:
@@ -166,7 +169,7 @@ def named_backend(name: str) -> Backend | None:
         )
     else:
         solve = {"scipy": _scipy_direct, "scipy-cg": _scipy_cg}.get(name)
-    return solve and partial(partial, solve)
+    return solve and Backend(partial(partial, solve), solve is _scipy_cg)
 
 
 def function_backend(function: Callable[..., Unchecked]) -> Backend:
@@ -182,8 +185,8 @@ def function_backend(function: Callable[..., Unchecked]) -> Backend:
         keywords |= {} if rows is None else {"constraints": deepcopy(tuple(rows))}
         if missing := [name for name in keywords if name not in names]:
             raise TypeError(f"the function needs the keywords {missing} for this problem")
-        if "callback" in names and controls.callback is not None:
-            keywords["callback"] = controls.callback
+        if "callback" in names:
+            keywords["callback"] = controls.callback or (lambda *_: None)
         held = given.matrix if isinstance(given, HeldOperator) else None
         held, b = held if given.opaque or held is None else held.copy(), quadratic.b.copy()
 
@@ -195,4 +198,4 @@ def function_backend(function: Callable[..., Unchecked]) -> Backend:
 
         return run
 
-    return prepare
+    return Backend(prepare, takes_w0=False)

@@ -10,7 +10,7 @@ from quadopt.comparison.backends import Answer, Backend
 from quadopt.comparison.judge import Judge, from_scratch
 from quadopt.comparison.plots import Curve
 from quadopt.comparison.report import Row
-from quadopt.inputs.arrays import as_floats
+from quadopt.inputs.arrays import as_real
 from quadopt.inputs.controls import Controls
 from quadopt.problem import Posed
 from quadopt.solution import Solution
@@ -33,7 +33,7 @@ def own_backend(solver: Solver | None) -> Backend:
 
         return run
 
-    return prepare
+    return Backend(prepare, takes_w0=True)
 
 
 class _OutOfTime(BaseException):
@@ -100,17 +100,17 @@ def trial(
 ) -> Row:  # fmt: skip
     """Run a solver from scratch, a few times. A failure is a row with its cause."""
     shape = problem.quadratic.b.shape
-    start = np.zeros(shape) if controls.w0 is None else controls.w0
+    start = np.zeros(shape) if controls.w0 is None or not backend.takes_w0 else controls.w0
     start = np.clip(start, *problem.bounds) if problem.bounds else start
 
     def watched() -> tuple[_Watch, Answer]:
         watch = _Watch(judge, start, limit, tick)
         return watch, watch.follow(
-            backend(from_scratch(problem), controls._replace(callback=watch))
+            backend.prepare(from_scratch(problem), controls._replace(callback=watch))
         )
 
     def plain() -> float:
-        run, began = backend(from_scratch(problem), controls), perf_counter()
+        run, began = backend.prepare(from_scratch(problem), controls), perf_counter()
         run()
         return perf_counter() - began
 
@@ -124,9 +124,10 @@ def trial(
             seconds = min(seconds, watch.seconds, *(plain() for _ in range(more)))
         if watch.steps > 1 and watch.longest > seconds + _COMPILED:
             watch, answer = watched()
-        w = as_floats(answer.w, "Its answer")
-        if np.squeeze(w).shape != np.squeeze(start).shape:
-            raise ValueError(f"Its answer has shape {w.shape}, but b has {shape}.")
+        if np.squeeze(w := as_real(answer.w, "Its answer")).shape != np.squeeze(start).shape:
+            raise ValueError(f"It must return w of shape {shape}, but gave shape {w.shape}.")
+        if not np.isfinite(w := w.astype(np.float64)).all():
+            raise ValueError("Its answer is not finite.")
     except Exception as error:
         return Row(label, False, f"{type(error).__name__}: {error}")
     w, solution = judge.answer(w.reshape(shape)), answer.solution

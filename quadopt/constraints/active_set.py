@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.faces import Faces, filled
+from quadopt.constraints.faces import Faces, filled, restriction
 from quadopt.constraints.guess import guess
 from quadopt.constraints.projected import projected
 from quadopt.display import progress_bar
@@ -129,22 +129,26 @@ class _Search(NamedTuple):
             state, point = bounds.active(near), quadratic.point(near)
             if np.any(state * point.r > _SLACK * quadratic.rounding(near)):
                 yield from self._exchange(state, near, guessed=True)
-        # The unbounded minimum may be the answer, and finding it tests A as far as the solver can.
-        face = self.faces.solve(np.arange(len(w)), w, self._face_controls(w))
-        unbounded = face.solution.w
+        # The minimum with only the fixed unknowns held may be the answer, and finding it tests A
+        # as far as the solver can.
+        free = np.flatnonzero(bounds.lower < bounds.upper)
+        if not len(free):
+            free = np.arange(len(w))
+        face = self.faces.solve(free, w, self._face_controls(w[free]))
+        unbounded = filled(w, free, face.solution.w)
         if settled(face.status, self._face_controls(w)) and bounds.hold(unbounded):
             yield _Visit(quadratic.point(unbounded), True, face)
         if not (settled(face.status, self._face_controls(w)) or quadratic.semidefinite):
-            self._check_definite()
+            self._check_definite(free)
         if self.controls.w0 is None:
             w = guess(quadratic, bounds, unbounded)
         yield from self._exchange(bounds.active(w), w)
 
-    def _check_definite(self) -> None:
+    def _check_definite(self, free: Array) -> None:
         """An iterative solver has failed, so ask a factor whether that is because A is singular."""
         if self.quadratic.A.has_entries:
             with suppress(MemoryError):
-                factor_of(self.quadratic.A)
+                factor_of(restriction(self.quadratic.A, free))
 
     def _project(self, start: Point) -> Iterator[_Visit]:
         """Descend by products alone, and go on to exchanges if that comes close."""

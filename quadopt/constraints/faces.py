@@ -6,6 +6,7 @@ from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.factor import DOUBLE
+from quadopt.linalg.operators import Operator
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
 from quadopt.solvers.auto import CHOLESKY
@@ -37,16 +38,26 @@ class Faces:
 
         return by_updating(self.quadratic.A.toarray(), self.quadratic.b, bounds)
 
-    def unconstrained(
-        self, bounds: Bounds | None, constraints: Constraints, controls: Controls
-    ) -> Solution | None:
-        """Return the answer without limits, if it meets them and is better than we would find."""
+    def head_start(
+        self, bounds: Bounds | None, constraints: Constraints | None, controls: Controls
+    ) -> Solution | Array | None:
+        """Return an answer that is better than we would find, or else perhaps a good w0."""
         return None
 
 
 def like_the_whole(quadratic: Quadratic) -> Solver | None:
     """If CG has lost its race on the whole, it would lose on a face too."""
     return CHOLESKY if DOUBLE in quadratic.A.factors else None
+
+
+def restriction(A: Operator, free: Array) -> Operator:
+    """Return A[free, free]. The latest is kept, so that another b can reuse its factor."""
+    if len(free) == A.shape[0]:
+        return A
+    kept = A.cache.get("face")
+    if not (isinstance(kept, tuple) and np.array_equal(kept[0], free)):
+        A.cache["face"] = kept = free, A.derived(free)
+    return kept[1]
 
 
 def filled(w: Array, free: Array, values: Array | float) -> Array:
@@ -63,7 +74,7 @@ class Face(Quadratic):
 
     def __init__(self, whole: Quadratic, free: Array, w: Array) -> None:
         self.whole, self.free, self.fixed, self.refines = whole, free, w, whole.refines
-        super().__init__(whole.A.derived(free), self.residual(np.zeros(len(free))))
+        super().__init__(restriction(whole.A, free), self.residual(np.zeros(len(free))))
 
     def residual(self, w: Array) -> Array:
         return self.whole.residual(filled(self.fixed, self.free, w))[self.free]

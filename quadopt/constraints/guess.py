@@ -28,7 +28,8 @@ def guess(quadratic: Quadratic, bounds: Bounds, w: Array) -> Array:
     curvature = min((worst_ratio(dots(v, A @ v), dots(v, diagonal * v)) for v in shapes), default=1)
     if A.dense or not 0 < curvature < _SMOOTH:
         return w
-    stiffness, touching = max(curvature, 1e-14), w != np.clip(w, *bounds)
+    fixed = bounds.lower == bounds.upper
+    stiffness, touching = max(curvature, 1e-14), fixed | (w != np.clip(w, *bounds))
     for _ in range(100):
         springs = stiffness * diagonal * touching
         softened = Quadratic(
@@ -40,7 +41,7 @@ def guess(quadratic: Quadratic, bounds: Bounds, w: Array) -> Array:
             ).point.w
         except NotPositiveDefiniteError:  # least squares may be singular; the faces cope with that
             break
-        before, touching = touching, w != np.clip(w, *bounds)
+        before, touching = touching, fixed | (w != np.clip(w, *bounds))
         # Stiffen once the contact moves by well under the springs' reach, 1/√stiffness cells.
         edge = np.count_nonzero(touching & (np.abs(A @ (touching / 1.0)) > 0.1 * diagonal))
         if np.count_nonzero(before != touching) <= 0.5 * max(int(edge), 1) / sqrt(stiffness):

@@ -199,7 +199,7 @@ def _solved(
     if not best.error <= (PROMISED if tol is None else tol):
         failure = "; rounding stopped all progress, and no proof was found that there is no minimum"
         if quadratic.semidefinite:
-            failure = "; rounding stopped all progress. If X is ill-conditioned, raise lam"
+            failure = "; rounding stopped all progress, as the problem is too ill-conditioned"
         if controls.max_iter is not None and len(trace) > controls.max_iter:
             failure = f"; it reached max_iter={controls.max_iter}. Raise it"
         elif tol is not None and best.error <= PROMISED:

@@ -83,14 +83,19 @@ def _one(
     constraints: Constraints | None,
     controls: Controls,
 ) -> Solution:
+    start = faces.head_start(bounds, constraints, controls)
+    if isinstance(start, Solution):
+        return start
+    controls = controls if start is None else controls._replace(w0=start)
     if bounds is not None and constraints is None:
         try:
             return minimise_bounded(quadratic, faces, bounds, controls)
         except NotPositiveDefiniteError:  # A may still be semidefinite
             if quadratic.A.opaque and len(quadratic.b) > FORMED_UP_TO:
                 raise
-    elif constraints is not None and (free := faces.unconstrained(bounds, constraints, controls)):
-        return free
     from quadopt.constraints.linear import minimise_constrained  # loads Numba
 
-    return minimise_constrained(quadratic, bounds, constraints, controls)
+    solution = minimise_constrained(quadratic, bounds, constraints, controls)
+    if constraints is None and faces.solver is not None:
+        solution.reason = f"A is singular, so {faces.solver.name} gave way; {solution.reason}"
+    return solution

@@ -53,7 +53,11 @@ def _is_one(value: Unchecked) -> bool:
 def _one(value: Unchecked, d: int, names: "Labels | Names", name: str) -> Constraints:
     given, lower, upper = value if isinstance(value, tuple) else (value.A, value.lb, value.ub)
     if hasattr(lower, "index") or hasattr(upper, "index"):
-        shared_labels(row_labels(given) if hasattr(given, "columns") else None, lo=lower, hi=upper)
+        rows = row_labels(given) if hasattr(given, "columns") else None
+        try:
+            shared_labels(rows, lo=lower, hi=upper)
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from None
     if type(given) is not np.ndarray and sparse.issparse(given):
         C = as_csr(given.reshape(1, -1) if given.ndim == 1 else given, f"C in {name}").copy()
         check_finite_entries(C, f"C in {name}")

@@ -1,7 +1,10 @@
 """Checks on a penalty's matrix, its prior and its bands."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from quadopt.inputs.arrays import as_floats
 from quadopt.inputs.regression import by_column, by_name, by_target
@@ -16,6 +19,8 @@ def as_penalty_matrix(value: Unchecked, d: int, names: Names | None) -> Matrix |
     """Return a copy of D: of shape (p, d), or (d,) if it was given as a diagonal."""
     if value is None:
         return None
+    if isinstance(value, LinearOperator):
+        raise TypeError("penalty must be an array or a sparse matrix, and not a LinearOperator.")
     if sparse.issparse(value) and value.ndim == 2:
         D = as_csr(value, "penalty").copy()
         check_finite_entries(D, "penalty")
@@ -45,5 +50,9 @@ def as_prior(
 
 
 def as_bands(value: Unchecked, d: int, names: Names | None) -> Groups:
-    """Check a label for each column of X. A Series is matched to a frame's columns by name."""
+    """Check a label for each column of X. A Series or a dict is matched to them by name."""
+    if isinstance(value, Mapping):
+        if missing := [key for key in names or range(d) if key not in value]:
+            raise ValueError(f"bands must give a label for each column, but lacks {missing[:10]}.")
+        value = [value[key] for key in names or range(d)]
     return as_groups(by_name(value, "bands", names), d, "bands", "columns")

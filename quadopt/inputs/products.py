@@ -1,5 +1,7 @@
 """An X that is known only by its products."""
 
+from copy import copy
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
@@ -15,9 +17,17 @@ _MISMATCH = 1e-10, 1e-4  # between uᵀXv and vᵀXᵀu, that float64 and float3
 class Products(View):
     """Some rows of a caller's LinearOperator, whose `rmatvec` has been checked."""
 
-    def __init__(self, operator: LinearOperator, name: str, kept: Array | None = None) -> None:
-        self.operator, self.name, self.kept = operator, name, kept
-        self.shape = operator.shape[0] if kept is None else len(kept), operator.shape[1]
+    kept: Array | None = None
+    rough = False  # whether its products have only float32's digits
+
+    def __init__(self, operator: LinearOperator, name: str) -> None:
+        self.operator, self.name, self.shape = operator, name, operator.shape
+
+    def keeping(self, rows: Array) -> "Products":
+        """Return some of the rows."""
+        twin = copy(self)
+        twin.kept, twin.shape = rows, (len(rows), self.shape[1])
+        return twin
 
     def times(self, w: Array) -> Array:
         """Return Xw."""
@@ -56,7 +66,7 @@ class Products(View):
         rng = np.random.default_rng(0)
         u, v = map(rng.standard_normal, self.shape)
         Xv, Xu = self.times(v), self.transposed(u)
-        rough = is_single(self.operator) or np.array_equal(Xv, Xv.astype(np.float32))
+        self.rough = rough = is_single(self.operator) or np.array_equal(Xv, Xv.astype(np.float32))
         if abs(u @ Xv - v @ Xu) > _MISMATCH[rough] * (np.linalg.norm(Xv) + np.linalg.norm(Xu)):
             raise ValueError(
                 f"{self.name}'s rmatvec is not the transpose of its matvec: u @ (X @ v) = "

@@ -89,8 +89,8 @@ def shared_labels(known: "Labels | Names", **values: Unchecked) -> "Labels | Nam
             known = labels
         elif labels is not None and labels.isin(known).any() and list(labels) != list(known):
             raise ValueError(
-                f"{name}'s index differs from that of the other arguments. Align them, or pass "
-                f"{name}.to_numpy() to pair entries by position."
+                f"{name}'s index differs from that of the other arguments. Reindex it, or pass "
+                f"{name}.to_numpy() if its entries are already in the right order."
             )
     return known
 
@@ -126,7 +126,7 @@ def by_column(M: Unchecked, names: "Labels | Names", name: str) -> Unchecked:
         return M
     if len(shared) != len(names) or len(labels) != len(names):
         odd = sorted(map(str, set(labels) ^ set(names)))
-        raise ValueError(f"{name} must have a column for each unknown, but differs at {odd}.")
+        raise ValueError(f"{name} must have one label for each unknown, but they differ at {odd}.")
     return M[list(names)]
 
 

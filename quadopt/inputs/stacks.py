@@ -1,5 +1,6 @@
 """Checks on stacks of problems, and on the labels of groups."""
 
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -42,19 +43,25 @@ class Groups(NamedTuple):
     codes: Array
 
 
-def as_groups(value: Unchecked, n: int, name: str = "groups", things: str = "rows") -> Groups:
-    """Check a label of any type for each of n things."""
+def as_groups(
+    value: Unchecked, n: int, name: str = "groups", things: str = "rows", kept: Array | None = None
+) -> Groups:
+    """Check a label of any type for each of n things, and code those that are `kept`, or all."""
+    if isinstance(value, str | Mapping | Set):
+        raise TypeError(f"{name} must list a label for each of the {things}, as a column does.")
     given = value.to_numpy() if hasattr(value, "to_numpy") else value
     if not isinstance(
         given, np.ndarray
     ):  # NumPy would turn 1 beside "a" into "1", and tuples into rows
-        items = list(given) if np.iterable(given) and not isinstance(given, str) else []
+        items = list(given) if np.iterable(given) else []
         alike = len(set(map(type, items))) == 1 and not isinstance(items[0], tuple)
         given = np.array(items) if alike else np.fromiter(items, object, len(items))
     if given.shape != (n,):
         raise ValueError(
             f"{name} must have one label for each of {n} {things}, but has shape {given.shape}."
         )
+    if kept is not None:
+        given, n = given[kept], len(kept)
     if given.dtype.kind in "iu" and n and int(given.max()) - int(given.min()) < 4 * n:
         offsets = (given if given.itemsize == 8 else given.astype(np.int64)) - given.min()
         present = np.bincount(offsets := offsets.astype(np.intp, copy=False)) > 0
@@ -63,7 +70,7 @@ def as_groups(value: Unchecked, n: int, name: str = "groups", things: str = "row
     if given.dtype.kind in "OUST":  # hashing each label is quicker than sorting them all
         places: dict[object, int] = dict.fromkeys(items := given.tolist(), 0)
         if any(map(_is_missing, places)):
-            raise _missing(name, next(i for i, item in enumerate(items) if _is_missing(item)))
+            raise _missing(name, next(i for i, item in enumerate(items) if _is_missing(item)), kept)
         try:
             ordered = sorted(places)  # type: ignore[type-var]
         except TypeError:
@@ -72,7 +79,7 @@ def as_groups(value: Unchecked, n: int, name: str = "groups", things: str = "row
         labels = np.fromiter(ordered, object, len(ordered)).astype(given.dtype)
         return Groups(labels, np.fromiter(map(places.__getitem__, items), np.intp, n))
     if (missing := given != given).any():
-        raise _missing(name, int(missing.argmax()))
+        raise _missing(name, int(missing.argmax()), kept)
     return Groups(*np.unique(given, return_inverse=True))
 
 
@@ -80,5 +87,6 @@ def _is_missing(label: object) -> bool:
     return label is None or type(label).__name__ == "NAType" or label != label
 
 
-def _missing(name: str, row: int) -> ValueError:
+def _missing(name: str, row: int, kept: Array | None) -> ValueError:
+    row = row if kept is None else kept[row]
     return ValueError(f"{name} at row {row} is missing. Give it a label, or drop it.")

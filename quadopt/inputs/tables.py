@@ -44,7 +44,7 @@ class Table(NamedTuple):
         """Return some of the rows. A large dense table is not copied."""
         X = self.values
         if isinstance(X, Products):
-            return Table(Products(X.operator, X.name, rows), rows=rows)
+            return Table(X.keeping(rows), rows=rows)
         copied = sparse.issparse(X) or len(rows) * X.shape[1] <= SMALL
         return Table(X[rows] if copied else KeptRows(X, rows), self.names, rows=rows)
 
@@ -135,18 +135,24 @@ def _from_pandas(frame: Unchecked, name: str, order: Names | None) -> Table:
             return Table(frame.to_numpy(common), names, frame.index)
         if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
             return Table(frame.to_numpy(), names, frame.index)  # one block, so this is a view
-    elif has_sparse_columns(frame):
+    elif has_sparse_columns(frame) and _is_thin(frame):
         return Table(_from_sparse_columns(frame, name), names, frame.index)
     columns = [column for _, column in frame.items()]
     return _from_columns(columns, names, name)._replace(labels=frame.index)
 
 
 def has_sparse_columns(X: Unchecked) -> bool:
-    """Say whether X is a pandas frame that takes less room as a sparse matrix than dense."""
-    if not nw.dependencies.is_pandas_dataframe(X) or not any(map(_skips_zeros, set(X.dtypes))):
-        return False
-    stored = [c.array.npoints if _skips_zeros(c.dtype) else len(c) for _, c in X.items()]
-    return 2 * sum(stored) <= X.size or all(map(_skips_zeros, X.dtypes))
+    """Say whether X is a pandas frame with any column of a sparse dtype."""
+    is_frame = nw.dependencies.is_pandas_dataframe(X)
+    return is_frame and any(hasattr(dtype, "fill_value") for dtype in set(X.dtypes.tolist()))
+
+
+def _is_thin(frame: Unchecked) -> bool:
+    """Say whether such a frame takes less room as a sparse matrix than as an array."""
+    if all(map(_skips_zeros, set(frame.dtypes.tolist()))):
+        return True
+    stored = (c.array.npoints if _skips_zeros(c.dtype) else len(c) for _, c in frame.items())
+    return 2 * sum(stored) <= frame.size
 
 
 def _skips_zeros(dtype: object) -> bool:

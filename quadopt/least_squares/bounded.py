@@ -15,10 +15,11 @@ from quadopt.inputs.sparse import as_csr
 from quadopt.inputs.tables import Table
 from quadopt.least_squares.design import Behind, Original
 from quadopt.least_squares.penalty import MatrixPenalty, Penalty
-from quadopt.least_squares.plan import CHEAP_FACTOR_UP_TO
+from quadopt.least_squares.plan import PENCIL_FROM
 from quadopt.least_squares.prepare import centred, make_design
 from quadopt.least_squares.primal import LeastSquares
 from quadopt.least_squares.routes import solve_one
+from quadopt.least_squares.sparse import SparseDesign
 from quadopt.least_squares.sparse_gram import gram_operator
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.least_squares.summary import summarise
@@ -47,14 +48,9 @@ def solve_bounded(
         design = summarise(centred(design)).design(design.centre, design.y.ndim, design.original())
 
     def column(j: int | None) -> tuple[Quadratic, Faces]:
-        rows = design if j is None else design.select(j)
-        own = penalty.for_target(j or 0)
-        if isinstance(own, MatrixPenalty):
-            rows, own = _stacked(rows, own)
-        if rows.opaque or not own.is_diagonal:
-            faces = Faces(LeastSquares(gram_operator(rows, own), strict=False), solver)
-        else:
-            faces = _RidgeFaces(rows, own, solver)
+        faces = _RidgeFaces(
+            design if j is None else design.select(j), penalty.for_target(j or 0), solver
+        )
         return faces.quadratic, faces
 
     shared = design.y.ndim == 2 and solver is None and not penalty.per_target
@@ -80,7 +76,7 @@ def _stacked(design: StoredDesign, penalty: MatrixPenalty) -> tuple[StoredDesign
     D, none, zeros = penalty.D, Penalty(design.d, 0.0), np.zeros(penalty.D.shape[0])
     if not penalty.lam:
         return design, none
-    if design.dense or (design.d <= CHEAP_FACTOR_UP_TO and not design.opaque):
+    if design.dense or (design.d < PENCIL_FROM and not design.opaque):
         whole, behind = design.original(), design.behind or Behind(design.n, zeros, 0.0, None)
         if design.n > 2 * design.d:
             R, T = summarise(centred(design)).system(design.centre)
@@ -124,6 +120,9 @@ class _RidgeFaces(Faces):
     quadratic: LeastSquares
 
     def __init__(self, design: StoredDesign, penalty: Penalty, solver: Solver | None) -> None:
+        self.given = design, penalty
+        if isinstance(penalty, MatrixPenalty):
+            design, penalty = _stacked(design, penalty)
         super().__init__(LeastSquares(gram_operator(design, penalty), strict=False), solver)
         self.design, self.penalty = design, penalty
         self.wide = design.dense and design.d > max(design.n, _UPDATED_FROM) and solver is None
@@ -131,7 +130,9 @@ class _RidgeFaces(Faces):
     def solve(self, free: Array, w: Array, controls: Controls) -> Outcome:
         design, penalty, solver = self.design, self.penalty, self.solver
         if len(free) == design.d:
-            return solve_one(design, penalty, solver, controls)
+            return solve_one(*self.given, solver, controls)
+        if design.opaque or not penalty.is_diagonal:  # it has no columns to take, or links them
+            return super().solve(free, w, controls)
         left = design.targets() - design.times(filled(w, free, 0.0))
         original, behind = design.original(), design.behind or Behind(design.n, w, 0.0, None)
         behind = behind._replace(original=original and _held(original, free, w))
@@ -155,14 +156,34 @@ class _RidgeFaces(Faces):
         Z = design.Z if isinstance(design, SmallDesign) else design.part()
         return by_updating(Z, design.cross, bounds, penalty.spread(penalty.diagonal))
 
-    def unconstrained(
-        self, bounds: Bounds | None, constraints: Constraints, controls: Controls
+    def head_start(
+        self, bounds: Bounds | None, constraints: Constraints | None, controls: Controls
+    ) -> Solution | Array | None:
+        design, penalty = self.given
+        smoother = not design.dense and not penalty.is_diagonal and design.d >= PENCIL_FROM
+        if not (controls.plain and (smoother or constraints)):
+            return None
+        if free := self._if_inside(bounds, constraints, controls):
+            return free
+        if not (isinstance(design, SparseDesign) and isinstance(penalty, MatrixPenalty)):
+            return None
+        if not (smoother and penalty.lam and sparse.issparse(penalty.D)):
+            return None
+        from quadopt.least_squares.lifted import solve_lifted  # loads Numba
+
+        found = solve_lifted(design, penalty, bounds, constraints)
+        # It has formed XᵀX. Where its active set can be solved again through X, it only starts us.
+        final = constraints is not None or design.centre
+        return (found if final else found.w) if found.converged else None
+
+    def _if_inside(
+        self, bounds: Bounds | None, constraints: Constraints | None, controls: Controls
     ) -> Solution | None:
         """A plain fit keeps more digits than the product, and is the shortest of many."""
-        C, lower, upper = constraints
-        if (lower == upper).any() or not controls.plain:
+        C, lower, upper = constraints or (np.empty((0, self.design.d)), np.empty(0), np.empty(0))
+        if (lower == upper).any():
             return None
-        solution = solve_one(self.design, self.penalty, self.solver, controls).solution
+        solution = solve_one(*self.given, self.solver, controls).solution
         w = solution.w
         inside = Bounds(lower, upper).hold(C @ w) and (bounds is None or bounds.hold(w))
         solution.multipliers, solution.bound_multipliers = np.zeros(len(lower)), np.zeros(len(w))

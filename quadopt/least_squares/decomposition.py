@@ -8,11 +8,12 @@ from scipy.linalg import solve_triangular
 
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.tables import Table
+from quadopt.least_squares.coordinates import Coordinates, Metric
 from quadopt.least_squares.dual import DualOperator
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.prepare import centred
 from quadopt.least_squares.qr import row_space
-from quadopt.least_squares.spectral import Coordinates, Decomposition, Metric, Spectrum
+from quadopt.least_squares.spectral import Decomposition, Spectrum
 from quadopt.least_squares.stored import SmallDesign, StoredDesign
 from quadopt.least_squares.summary import SELECTION_LIMIT, summarise
 from quadopt.linalg import memory

@@ -200,6 +200,7 @@ class Design(ABC):
 
         twin = copy(self)
         twin.y = self.y.reshape(self.n, -1)[:, targets]
+        twin.data = self.data._replace(y=twin.y)
         if "cross" in vars(self):
             twin.cross = self.cross.reshape(self.d, -1)[:, targets]
         twin.y_shift, twin.y_offset = chosen(self.y_shift), chosen(self.y_offset)

@@ -6,7 +6,6 @@ what that fit leaves over (Frisch and Waugh, 1933).
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -27,6 +26,11 @@ from quadopt.linalg.vectors import dots, quotient, scaled
 from quadopt.types import EPS, Array, PerColumn
 
 FEWEST_DIGITS = 1e-6  # the relative error that held-out errors and deviations may have
+TOO_STIFF = (
+    "A larger one may be better, but a sparse Cholesky factor cannot resolve it. Fewer "
+    "coefficients, as in a coarser basis, need a smaller penalty."
+)
+_ANY_DIGITS = 1e-2
 _ROUNDINGS = 64  # in ε: a residual of the constant, or a singular value, that is only noise
 _PAIRS = 2**20  # of entries in one row, that are looked up at a time
 _MOST_REFITS = 100  # rows that leave-one-out may fit again without, for each penalty
@@ -60,6 +64,11 @@ class Entries(NamedTuple):
             terms = (1 + (q > p)) * rows.data[p] * rows.data[q] * found
             out[low:high] = np.bincount(np.repeat(owner - low, later), terms, high - low)
         return out
+
+
+def products_left(residuals: Array) -> Array:
+    """Return `Root.left`."""
+    return np.array([dots(residuals, residuals), np.einsum("i,ij", residuals[:, -1], residuals)])
 
 
 class Root(ABC):
@@ -112,15 +121,15 @@ class PencilFactor(QRFactor):
         self.constant, gap = self.root.coefs[:, -1], self.root.left[0, -1]
         self.freedom, self.redundant = 0.0, False
         super().__init__(np.sqrt(design.squares + lam * pencil.unit.units))
-        # The constant's residual is exact to second order in the rounding of a Cholesky factor.
         noise = (_ROUNDINGS * EPS) ** 2 / self.least_eigenvalue
         if not (noise < 1 and np.isfinite(self.root.left).all()):
             raise not_positive_definite("it is singular to working precision")
         if design.centre:
-            self.redundant = bool(gap <= noise * design.total)
+            # The constant's residual is exact to second order in the rounding of a factor.
+            length = float(dots(self.scale * self.constant, self.scale * self.constant))
+            self.redundant = bool(gap <= noise * (design.total if self.reference else length))
             self.freedom, self.full_rank = 0.0 if self.redundant else 1 / gap, not self.redundant
-            along = self.freedom * dots(self.scale * self.constant, self.scale * self.constant)
-            self.least_eigenvalue = 1 / (1 / self.least_eigenvalue + along)
+            self.least_eigenvalue = 1 / (1 / self.least_eigenvalue + self.freedom * length)
 
     def solve(self, b: Array) -> Array:
         out = self.root.solve(b)
@@ -181,14 +190,21 @@ class Pencil:
         pattern, gram, penalty = self._products
         return _CholeskyRoot(self, lam, with_values(pattern, gram + lam * penalty))
 
-    def resolved(self, lam: float) -> PencilFactor | None:
+    def residuals(self, coefs: Array, lam: float) -> Array:
+        """Return those of the weighted rows, over those of the penalty's."""
+        misfit = self.design.weighted(self.targets - self.design.shifted @ coefs)
+        return np.vstack([misfit, -(lam**0.5) * (self.D @ coefs)])
+
+    def resolved(self, lam: float, slack: float = 1) -> PencilFactor | None:
         """Return the factor, unless rounding would show in the figures that come from it."""
         try:
             factor = self._latest[lam] if lam in self._latest else PencilFactor(self, lam)
         except NotPositiveDefiniteError:
             return None
         self._latest = {lam: factor}
-        return factor if EPS * self._condition(factor) < 10 * FEWEST_DIGITS else None
+        # What QR loses, the data's own rounding would lose too.
+        allowed = _ANY_DIGITS if self.orthogonal else 10 * slack * FEWEST_DIGITS
+        return factor if EPS * self._condition(factor) < allowed else None
 
     def _condition(self, factor: PencilFactor) -> float:
         return float(factor.least_eigenvalue ** (-0.5 if self.orthogonal else -1))
@@ -200,11 +216,11 @@ class Pencil:
 
     def required(self, lam: float) -> PencilFactor:
         """As `resolved`, for a λ that the caller has chosen."""
-        if factor := self.resolved(lam):
+        if factor := self.resolved(lam, slack=10):  # so that a search's winner always passes
             return factor
         raise ValueError(
-            f"At lam={lam:g} this problem is too ill-conditioned for float64 to resolve its "
-            f"variances. Use a penalty nearer to {self.balance:.3g}."
+            f"Near lam={lam:.2g} this problem is too ill-conditioned for float64 to resolve its "
+            "variances. Use a smaller lam, differences of lower order, or fewer coefficients."
         )
 
     @cached_property
@@ -263,13 +279,16 @@ class Pencil:
 
     def _without(self, row: int, lam: float) -> Array | float:
         """Return a row's errors under the fit to all the others."""
-        design, other = self.design, copy(self)
-        other.design, other._latest = design.muted(row), {}
-        vars(other).pop("_products", None)
-        if (factor := other.resolved(lam)) is None:
+        from quadopt.least_squares.sparse_gram import pencil_of  # which imports this module
+
+        other = pencil_of(self.design.muted(row), self.unit)
+        if other is None or (factor := other.resolved(lam)) is None:
             return np.nan
-        left = self.targets[row] - (design.shifted[[row]] @ factor.root.coefs)[0]
-        return left[:-1] - left[-1] * factor.levels()
+        z, coefs, levels = factor.constant, factor.root.coefs, factor.levels()
+        if factor.redundant:  # the intercept is what the shortest coefficients leave
+            levels = z @ coefs[:, :-1] / dots(z, z)
+        left = self.targets[row] - (self.design.shifted[[row]] @ coefs)[0]
+        return left[:-1] - left[-1] * levels
 
     def rank(self) -> tuple[int, float]:
         """Return the rank of D and, if that is full, the log-determinant of DᵀD; or else 0."""
@@ -290,12 +309,9 @@ class _CholeskyRoot(Root):
         factor = factor_of(SparseOperator(G, pencil.known))
         assert isinstance(factor, CholeskyFactor)
         self.G, self.factor = G, factor
-        X, weights, D = pencil.design.shifted, pencil.design.row_weights, pencil.D
-        self.coefs = factor.solve(X.T @ scaled(weights, pencil.targets))
-        left = np.vstack(
-            [scaled(weights**0.5, pencil.targets - X @ self.coefs), lam**0.5 * (D @ self.coefs)]
-        )
-        self.left = np.array([dots(left, left), left[:, -1] @ left])
+        design = pencil.design
+        self.coefs = factor.solve(design.shifted.T @ scaled(design.row_weights, pencil.targets))
+        self.left = products_left(pencil.residuals(self.coefs, lam))
 
     def solve(self, b: Array) -> Array:
         return self.factor.solve(b)

@@ -12,6 +12,7 @@ from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.least_squares.decomposition import decompose
 from quadopt.least_squares.design import ALL, Design
 from quadopt.least_squares.dual import DualLeastSquares
+from quadopt.least_squares.matrix_free import MatrixFreeDesign
 from quadopt.least_squares.penalty import Penalty, distinct, is_shared
 from quadopt.least_squares.pencil import PencilFactor
 from quadopt.least_squares.plan import Form, Method, Options, Route, Shape, plan, spectrum_pays
@@ -132,6 +133,10 @@ def solve_one(
             break
         why = f"{outcome.solution.solver} could not solve the normal equations accurately"
     assert outcome is not None
+    if isinstance(design, MatrixFreeDesign) and design.X.rough and outcome.status is Status.STALLED:
+        outcome.solution.reason = (
+            "X's products have only float32's digits: compute them in float64, or pass tol=1e-6"
+        )
     outcome.solution.seconds = perf_counter() - start
     return outcome
 

@@ -99,10 +99,11 @@ class SparseDesign(StreamedDesign):
         return self.weighted(self.shifted[rows] @ V - self.offset @ V, rows)
 
     def muted(self, row: int) -> "SparseDesign":
-        """Return the design with one row's weight set to zero. Its means stay as they are."""
+        """Return the design with one row's weight at zero. Its means stay, unless they vanish."""
         twin = copy(self)
         twin.weights = twin.row_weights = self.row_weights * (np.arange(self.n) != row)
         twin.total = float(twin.weights.sum())
+        twin.offset = self.offset * (self.shifted.T @ twin.weights != 0)
         twin.squares = with_values(self.shifted, self.shifted.data**2).T @ twin.weights
         return twin
 

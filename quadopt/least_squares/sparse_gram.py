@@ -125,10 +125,24 @@ def pencil_of(design: Design, penalty: Penalty) -> Pencil | None:
         penalty = MatrixPenalty.of(as_csr(sparse.csr_array((1, design.d)), "penalty"))
     if not sparse.issparse(penalty.D):
         return None
+    # A coefficient that nothing touches is zero in the shortest fit, and a penalty keeps it so.
+    free = np.asarray(penalty.units) == 0
+    if given and (idle := free & (design.squares == 0) & (design.shift + design.offset == 0)).any():
+        rows = sparse.eye_array(design.d, format="csr")[np.flatnonzero(idle)]
+        penalty, free = (
+            MatrixPenalty.of(as_csr(sparse.vstack([penalty.D, rows]), "penalty")),
+            free & ~idle,
+        )
     if (width := max(_width(design.shifted), _width(penalty.D))) <= WIDEST_BAND:
         from quadopt.least_squares.band import BandPencil  # loads Numba
 
         return BandPencil(design, penalty, width)
+    if 0 < np.count_nonzero(free) <= min(WIDEST_BAND, design.d - 1):
+        width = max(_width(M[:, np.flatnonzero(~free)]) for M in (design.shifted, penalty.D))
+        if width <= WIDEST_BAND:
+            from quadopt.least_squares.bordered import BorderedPencil  # loads Numba
+
+            return BorderedPencil(design, penalty, free, width)
     thin = given and SparseGramOperator(design, penalty).is_thin()
     return Pencil(design, penalty) if thin else None
 

@@ -4,118 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import log10
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import eigh, lapack, qr, svd
 
-from quadopt.inputs.arrays import dense
+from quadopt.least_squares.coordinates import Coordinates, Metric, split
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.primal import column_noise
 from quadopt.least_squares.stored import StoredDesign
 from quadopt.least_squares.summary import Summary
-from quadopt.linalg.blas import gram, matmul
+from quadopt.linalg.blas import matmul
 from quadopt.linalg.factor import Factor
-from quadopt.linalg.vectors import column_norms, dots, reciprocal, scaled
-from quadopt.types import EPS, Array, Matrix
-
-COORDINATES_UP_TO = 5000  # columns; an accurate SVD of so many takes minutes
-
-
-def accurate_svd(R: Array) -> tuple[Array, Array, Array]:
-    """Return W, s and V with R = W·diag(s)·Vᵀ, right for each column whatever its scale."""
-    W, s, V = _svd(R)
-    if (large := s > 30 * s.min()).any():
-        # A trace of a large direction in a small vector is rounding to V, but not to R·V.
-        traces = scaled(1 / s[large], matmul(matmul(W[:, large].T, R), V))
-        apart = s[large, None] > 30 * s
-        V = V - matmul(V[:, large], traces * apart)
-        W = W - matmul(W[:, large], matmul(W[:, large].T, W) * apart)
-    return W, s, V
-
-
-def _svd(R: Array) -> tuple[Array, Array, Array]:
-    flip = R.shape[0] < R.shape[1]
-    B = R.T if flip else R
-    # The eigenvectors of the product are quickest. They serve if the other side is orthogonal too.
-    order = np.argsort(-column_norms(B))
-    product = gram(B[:, order])
-    if np.isfinite(product).all():
-        right = np.empty(product.shape)
-        values, right[order] = eigh(product, driver="evd", overwrite_a=True, check_finite=False)
-        left = matmul(B, right)
-        s = column_norms(left)
-        left *= reciprocal(s)
-        if (
-            values[0] > 1e-5 * values[-1] > 1e-280
-            or np.abs(gram(left) - np.eye(len(s))).max() < 3e-11
-        ):
-            return (right, s, left) if flip else (left, s, right)
-    lengths = column_norms(R)
-    if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
-        W, s, Vt = svd(R, full_matrices=False, check_finite=False)
-        return W, s * (s > 2 * EPS * len(s) ** 0.5 * s[0]), Vt.T  # below that, all is rounding
-    # One-sided Jacobi with row and column pivoting (Drmač and Veselić, 2008).
-    s, left, right, work, _, failed = lapack.dgejsv(B, joba=2, jobr=0, jobp=0)
-    if failed:
-        raise np.linalg.LinAlgError("The singular value decomposition of X did not converge.")
-    s *= work[0] / work[1]
-    return (right, s, left) if flip else (left, s, right)
-
-
-class Coordinates(NamedTuple):
-    """A basis in which a matrix penalty is plain: w = basis·u has ‖Dw‖² = Σ metric·u².
-
-    Attributes
-    ----------
-    basis : ndarray of shape (d, m)
-    metric : ndarray of shape (m,)
-        Ones, and zeros for the null space of D.
-    log_volume : float
-        log |det basis|, over the coefficients that are not held.
-    """
-
-    basis: Array
-    metric: Array
-    log_volume: float
-
-    @classmethod
-    def of(cls, D: Matrix, lengths: Array) -> "Coordinates":
-        """Take X's column lengths as units, so that mixing loses none. Infinity holds a column."""
-        used = np.isfinite(lengths)
-        if (d := len(lengths)) > COORDINATES_UP_TO:
-            raise MemoryError(
-                f"This needs a dense decomposition of the penalty, which is limited to "
-                f"{COORDINATES_UP_TO:,} columns, but there are {d:,}."
-            )
-        lengths = np.where(lengths > 0, lengths, lengths.max(initial=0, where=used) or 1.0)[used]
-        M = dense(D[:, used]) / lengths
-        _, s, V = _principal(M, np.ones(len(lengths)))
-        real = s > EPS * column_norms(scaled(column_noise(column_norms(M), 0.0, len(M)), V))
-        s, V, basis = s[real], V[:, real], np.zeros((d, len(lengths)))
-        basis[used] = scaled(1 / lengths, np.hstack([V / s, _complement(V)]))
-        volume = -np.log(s).sum() - np.log(lengths).sum()
-        return cls(basis, 1.0 * (np.arange(len(lengths)) < len(s)), volume)
-
-
-# The penalty λ·Σ metric·w², where zero leaves a coefficient free and infinity holds it at zero.
-Metric: TypeAlias = float | Array | Coordinates
-
-
-def _principal(R: Array, root: Array) -> tuple[Array, Array, Array]:
-    """Return W, s and V with RV = W·diag(s) and root·V orthonormal, for the columns in use."""
-    used = R.any(axis=0) & np.isfinite(root)
-    if not used.any():
-        return np.empty((len(R), 0)), np.empty(0), np.zeros((len(root), 0))
-    W, s, part = accurate_svd(R[:, used] / root[used])
-    V = np.zeros((len(root), len(s)))
-    V[used] = scaled(1 / root[used], part)
-    return W, s, V
-
-
-def _complement(V: Array) -> Array:
-    """Return an orthonormal basis of what is orthogonal to V's columns."""
-    return qr(V, check_finite=False)[0][:, V.shape[1] :] if V.size else np.eye(len(V))
+from quadopt.linalg.svd import principal
+from quadopt.linalg.vectors import column_norms, dots, scaled
+from quadopt.types import EPS, Array
 
 
 class Spectrum:
@@ -147,56 +48,18 @@ class Spectrum:
     ) -> None:
         self.summary, self.centre = summary, centre
         R, U = summary.system(centre)
-        lengths, basis, self.log_volume = column_norms(R), None, 0.0
+        lengths = column_norms(R)
         noise = column_noise(lengths, summary.baseline(centre), summary.rows)
         # Under a penalty, even the rounding of large means is data that a fit follows.
         own = column_noise(lengths, 0.0, summary.rows) if as_given else noise
-        if isinstance(metric, Coordinates):
-            basis, metric, volume = metric
-            R, self.log_volume = matmul(R, basis), -2 * volume
-
-        def expanded(V: Array) -> Array:
-            return V if basis is None else basis @ V
-
-        def real(noise: Array, W: Array, s: Array, V: Array) -> tuple[Array, Array, Array]:
-            kept = s > EPS * column_norms(scaled(noise, expanded(V)))
-            if basis is not None:  # the change of basis has rounded too
-                kept &= (
-                    s
-                    > EPS
-                    * column_norms(scaled(column_norms(scaled(lengths, basis)), V))
-                    * len(V) ** 0.5
-                )
-            return W[:, kept], s[kept], V[:, kept]
-
-        root = np.broadcast_to(np.sqrt(metric), R.shape[1])
-        free, count, self.unseen = root == 0, 0, np.empty((len(lengths), 0))
-        if not free.any():
-            W, s, V = real(own, *_principal(R, root))
-            self.log_volume = 0.0
+        if isinstance(metric, Coordinates) or not np.all(metric):
+            W, self.s, self.V, count, self.unseen, self.log_volume = split(R, metric, noise, own)
         else:
-            units = noise if basis is None else column_norms(scaled(noise, basis))
-            units = np.where(free, np.where(units > 0, units, 1.0), np.inf)
-            W0, s0, V0 = real(noise, *_principal(R, units))
-            count, outside, root = len(s0), _complement(W0), np.where(free, np.inf, root)
-            # What the free directions can imitate of each other column is not that one's to fit.
-            imitation = -(V0 / s0), W0.T @ R
-            W, s, V = _principal(outside.T @ R, root)
-            W, s, V = real(own, outside @ W, s, V + imitation[0] @ (imitation[1] @ V))
-            W, s, V = np.hstack([W0, W]), np.append(s0, s), np.hstack([V0, V])
-            self.log_volume += 2 * np.log([*s0, *units[free], *root[np.isfinite(root)]]).sum()
-        if basis is not None:
-            bearing = np.isfinite(root)
-            unseen = np.eye(len(root))[:, bearing] @ _complement(V[bearing, count:])
-            self.unseen = unseen + imitation[0] @ (imitation[1] @ unseen) if count else unseen
-            self.unseen = expanded(self.unseen)
-        self.s, self.V = s, expanded(V)
-        if count < free.sum():  # neither term sees these directions, so take the shortest fits
-            idle = np.zeros((len(root), free.sum() - count))
-            idle[free] = scaled(1 / units[free], _complement(scaled(units[free], V0[free])))
-            idle = qr(expanded(idle), mode="economic", check_finite=False)[0]
-            self.V, self.unseen = (M - idle @ (idle.T @ M) for M in (self.V, self.unseen))
-        self.penalised = 1.0 * (np.arange(len(s)) >= count)[:, None]
+            W, s, V = principal(R, np.broadcast_to(np.sqrt(metric), R.shape[1]))
+            real = s > EPS * column_norms(scaled(own, V))
+            W, self.s, self.V, count = W[:, real], s[real], V[:, real], 0
+            self.unseen, self.log_volume = V[:, :0], 0.0
+        self.penalised = 1.0 * (np.arange(len(self.s)) >= count)[:, None]
         self.c = matmul(W.T, U) if W.size else np.empty((0, U.shape[1]))
         self.rest = summary.rest
         if len(self.s) < len(R):

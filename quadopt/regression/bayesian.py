@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from quadopt.inputs.arrays import as_floats, check_not_negative
 from quadopt.inputs.controls import as_flag
 from quadopt.least_squares.penalty import is_shared
+from quadopt.least_squares.pencil import TOO_STIFF
 from quadopt.linalg import memory
 from quadopt.regression.distributed import is_dask, lazily
 from quadopt.regression.evidence import Evidence, PencilEvidence, SpectralEvidence
@@ -167,7 +168,9 @@ def bayesian_ridge(
     if edge.any():
         warnings.warn(
             "The evidence has no peak: the best penalty is at an edge of the range searched. "
-            "A huge one means that X explains nothing; a tiny one, that there is no noise.",
+            "A huge one means that X explains nothing; a tiny one, that there is no noise."
+            + f" {TOO_STIFF}"
+            * bool(pencil and not pencil.orthogonal),
             stacklevel=2,
         )
     return fit

@@ -11,8 +11,8 @@ import numpy as np
 from quadopt.inputs.regression import by_target, check_labels
 from quadopt.inputs.stacks import as_groups
 from quadopt.inputs.tables import row_labels
+from quadopt.least_squares.coordinates import Coordinates, Metric
 from quadopt.least_squares.penalty import MatrixPenalty
-from quadopt.least_squares.spectral import Coordinates, Metric
 from quadopt.linalg.vectors import dots
 from quadopt.regression import posterior, sandwich
 from quadopt.regression.posterior import Posterior
@@ -89,7 +89,13 @@ def _reopened(fit: "RidgeFit", X: Unchecked, y: Unchecked, sample_weight: Unchec
         )
     setting, names = fit._setting, fit.feature_names
     model = Model(setting.centre, setting.standardize, setting.penalty)  # a prior moves no variance
-    source = open_source(X, by_target(y, setting.targets, "y"), sample_weight, model, order=names)
+    try:
+        source = open_source(
+            X, by_target(y, setting.targets, "y"), sample_weight, model, order=names
+        )
+    except ValueError as error:
+        error.add_note("summary needs the X, y and any sample_weight that the fit was made from.")
+        raise
     named_alike = source.names == names or None in (source.names, names)
     alike = named_alike and source.design.shape == fit.coef.shape
     alike = alike and bool(np.isclose(source.setting.total, setting.total, atol=0))
@@ -125,8 +131,7 @@ def _noise(source: Source, X: Unchecked, errors: str, clusters: Unchecked) -> No
         raise ValueError(f'{errors} has no clustered form here. Leave errors out, or use "HC0".')
     check_labels(X=row_labels(X), clusters=row_labels(clusters))
     n = X.shape[0] if hasattr(X, "shape") else len(X)
-    codes, kept = as_groups(clusters, n, "clusters").codes, source.design.data.table.rows
-    labels, codes = np.unique(codes if kept is None else codes[kept], return_inverse=True)
+    labels, codes = as_groups(clusters, n, "clusters", kept=source.design.data.table.rows)
     if len(labels) < 2:
         raise ValueError("clusters must have two or more labels among the rows of positive weight.")
     return Noise(errors, codes)

@@ -16,6 +16,7 @@ from quadopt.inputs.penalties import THIN, as_penalty_matrix, as_prior
 from quadopt.inputs.regression import Data, as_data, as_penalty, by_name, by_target
 from quadopt.inputs.sparse import as_csr
 from quadopt.least_squares.bounded import solve_bounded
+from quadopt.least_squares.coordinates import Coordinates, Metric
 from quadopt.least_squares.decomposition import decompose
 from quadopt.least_squares.penalty import MatrixPenalty, Penalty, is_shared
 from quadopt.least_squares.pencil import Pencil
@@ -31,7 +32,7 @@ from quadopt.least_squares.prepare import (
 from quadopt.least_squares.prior import Departure
 from quadopt.least_squares.routes import solve_ridge
 from quadopt.least_squares.sparse_gram import pencil_of
-from quadopt.least_squares.spectral import Coordinates, Decomposition, Metric, Spectrum
+from quadopt.least_squares.spectral import Decomposition, Spectrum
 from quadopt.least_squares.stored import StoredDesign
 from quadopt.least_squares.summary import Summary
 from quadopt.linalg.compensated import Doubled, two_sum

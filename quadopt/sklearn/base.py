@@ -37,9 +37,10 @@ class Estimator(BaseEstimator):
                 return X
         if np.ma.isMaskedArray(X):
             X = as_real(X, "X")
-        if has_sparse_columns(X):  # which scikit-learn would make dense
+        if has_sparse_columns(X):  # which scikit-learn would make dense, or refuse
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_table(X).values
+            values = as_table(X).values
+            return values if sparse.issparse(values) else values[:]
         if sparse.issparse(X):
             X = as_table(X).values
         return validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)

@@ -1,5 +1,7 @@
 """Everything that users call, beside its peer, on shapes that nothing was tuned to."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from sklearn import kernel_ridge, linear_model
 
 import quadopt
 import quadopt.sklearn as ours
+from tests.benchmarks.fields import FIELDS
 from tests.benchmarks.harness import geometric_mean, measure
 from tests.helpers import grid, regression, spd, zipf
 
@@ -141,13 +144,25 @@ def solve_cases():
         yield title, lambda A=A, b=b: quadopt.solve(A, b), lambda A=A, b=b: spsolve(A, b)
 
 
-def run():
+def fields():
+    _timed((f"{field.__name__}: {title}", *pair) for field in FIELDS for title, *pair in field())
+
+
+def general():
+    _timed(chain(ridge_cases(), predict_cases(), estimator_cases(), solve_cases()))
+
+
+def _timed(cases):
     ratios = {}
-    for cases in ridge_cases, predict_cases, estimator_cases, solve_cases:
-        for title, *contenders in cases():
-            mine, theirs = (measure(contender, rounds=2)[1] for contender in contenders)
-            ratios[title] = theirs / mine
-            print(f"{ratios[title]:7.2f}× {1000 * mine:10,.3f} ms  {title}", flush=True)
+    for title, *contenders in cases:
+        mine, theirs = (measure(contender, rounds=2)[1] for contender in contenders)
+        ratios[title] = theirs / mine
+        print(f"{ratios[title]:7.2f}× {1000 * mine:10,.3f} ms  {title}", flush=True)
     print(f"\nGeometric mean {geometric_mean(ratios.values()):.2f}× over {len(ratios)}. The worst:")
     for title in sorted(ratios, key=ratios.get)[:12]:
         print(f"{ratios[title]:7.2f}×  {title}")
+
+
+def run():
+    general()
+    fields()

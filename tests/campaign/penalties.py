@@ -73,6 +73,10 @@ def drawn(rng, rows=(5, 12, 40, 300)):
         rng.standard_normal((pick(rng, 1, d, 2 * d), d)), rng.random(d) * (rng.random(d) < 0.7),
         sparse.random_array((2 * d, d), density=0.2, rng=rng),
     )  # fmt: skip
+    if smoother and d > 4 and rng.random() < 0.3:  # a covariate beside the band
+        D = sparse.hstack([quadopt.differences(d - 1), sparse.csr_array((d - 3, 1))])
+        X[:, -1] = rng.standard_normal(n) + pick(rng, 0, 50)
+        case = case._replace(truth=exact.Regression(X, case.y, case.s, case.intercept))
     lam = pick(rng, 1.0, 10 ** rng.uniform(-6, 12 if smoother else 6))
     prior = pick(rng, 0, 0, 1, 100) * rng.standard_normal(d)
     X = sparse.csr_array(case.X) if smoother else pick(rng, *LAYOUTS)(case.X)

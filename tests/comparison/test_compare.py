@@ -205,3 +205,13 @@ def test_paths_start_at_w0_and_end_at_the_minimum():
     for line in ax.lines[:2]:
         assert error(line.get_xydata()[-1], problem.solve().w) < 1e-8
     assert ax.lines[0].get_xydata()[0].tolist() == [-1, 2]
+
+
+def test_a_function_starts_from_zero_and_may_require_its_callback():
+    def halving(A, b, callback):
+        for k in range(1, 60):
+            callback(w := (1 - 0.5**k) * b)
+        return w
+
+    (row,) = compare(QuadraticProblem(np.eye(2), [2, 4]), [halving], w0=[9, 9]).rows
+    assert row.converged and row.curve.iterates[:2].tolist() == [[0, 0], [1, 2]]

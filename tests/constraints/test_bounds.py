@@ -167,3 +167,16 @@ def test_a_floor_only_pushes_a_beam():
 def test_an_exact_fit_to_zero_targets_meets_a_tol():
     fit = quadopt.ridge([[1, -0.3, -0.7001]], [0.0], 0.0, lower=0.1, tol=1e-8)
     assert abs(fit.predict([[1, -0.3, -0.7001]])) < 1e-12
+
+
+@pytest.mark.parametrize("solver", ["cg", "cholesky", quadopt.ConjugateGradient("elimination")])
+def test_fixed_values_make_a_singular_mesh_an_ordinary_solve(solver):
+    step = quadopt.differences(20, 1)
+    A, fixed = sparse.kronsum(step.T @ step, step.T @ step, "csr"), np.arange(400) < 20
+    limits = {"lower": np.where(fixed, 5, -np.inf), "upper": np.where(fixed, 5, np.inf)}
+    problem = quadopt.QuadraticProblem(A, np.ones(400), **limits)
+    for b in np.ones(400), np.arange(400.0):
+        solution = problem.with_rhs(b).solve(solver)
+        assert solution.solver == getattr(solver, "name", solver)
+        assert error(solution.w[20:], np.linalg.solve(A[20:, 20:].toarray(), b[20:]) + 5) < 1e-9
+    assert "cg gave way" in quadopt.solve(A, -np.ones(400), "cg", lower=0).reason

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import quadopt
 from quadopt.linalg import threads
-from tests.helpers import error, regression
+from tests.helpers import error, grid, regression
 
 
 def fit(_=None):
@@ -104,3 +105,29 @@ def test_ctrl_c_while_restoring_the_limits_still_restores_them(monkeypatch):
     with pytest.raises(KeyboardInterrupt), threads.serial_blas():
         pass
     assert state() == before
+
+
+def compiled(_=None):
+    """One call of each kernel that runs on our threads."""
+    rng, n = np.random.default_rng(0), 4000
+    (X, y), D = regression(rng, n, 3), quadopt.differences(n)
+    lams = np.geomspace(1, 1e6, 16)
+    return np.concatenate([
+        quadopt.ridge_cv(sparse.eye_array(n), y.cumsum(), lams, penalty=D).cv_error,
+        quadopt.rolling_ridge(X, y, 1.0, 50).coefs[-1],
+        quadopt.ridge_by_group(X, y, 1.0, np.arange(n) % 200).coefs[-1],
+        quadopt.ridge(X[:50], y.reshape(50, -1).repeat(8, axis=1), 0, lower=0).coef[:, -1],
+        quadopt.factorize(grid(100)).inverse_diagonal()[:9],
+        quadopt.solve(grid(30), y[:900], lower=0, constraints=(np.ones(900), 1, 1)).w,
+    ])  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_the_kernels_agree_on_several_threads_and_after_fork():
+    alone, before = compiled(), state()
+    with ThreadPoolExecutor(3) as pool:
+        assert all(error(found, alone) < 1e-12 for found in pool.map(compiled, range(6)))
+    assert state() == before
+    if sys.platform == "linux":
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert error(pool.apply_async(compiled).get(60), alone) < 1e-12

@@ -27,6 +27,10 @@ def problem(rng, kind):
     """Return X, y and D."""
     if kind in ("splines", "banded splines"):
         return *splines(rng, 45, 14), differences(14)
+    if "covariates" in kind:
+        (X, y), extra = splines(rng, 60, 45), rng.standard_normal((60, 2))
+        X = sparse.hstack([extra[:, :1], X, extra[:, 1:]], "csr")
+        return X, y + extra.sum(axis=1), np.pad(differences(45).toarray(), [(0, 0), (1, 1)])
     if kind in ("smoother", "banded smoother"):
         return (
             sparse.eye_array(30, format="csr"),
@@ -51,6 +55,7 @@ def problem(rng, kind):
 KINDS = [
     "tall", "wide", "tall diagonal", "wide diagonal", "tall full", "wide full", "splines",
     "banded splines", "smoother", "banded smoother", "grid", "sparse grid",
+    "covariates", "banded covariates",
 ]  # fmt: skip
 
 
@@ -58,6 +63,7 @@ KINDS = [
 def case(request, rng, monkeypatch):
     if request.param.startswith(("banded", "sparse")):
         monkeypatch.setattr("quadopt.least_squares.sparse_gram.PENCIL_FROM", 0)
+        monkeypatch.setattr("quadopt.least_squares.bounded.PENCIL_FROM", 0)
     if request.param.startswith("sparse"):
         monkeypatch.setattr("quadopt.least_squares.sparse_gram.WIDEST_BAND", 0)
     X, y, D = problem(rng, request.param)
@@ -338,3 +344,101 @@ def test_a_small_operator_works_everywhere_and_a_wrong_one_nowhere(rng):
         quadopt.ridge(LinearOperator((300, 300), np.cumsum, np.cumsum), np.ones(300), 1)
     with pytest.raises(TypeError, match="no rmatvec"):
         quadopt.ridge(LinearOperator((300, 300), np.cumsum), np.ones(300), 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_intercept_beside_many_splines_changes_nothing(seed):
+    (X, y), D = splines(np.random.default_rng(seed), 1000, 120), differences(120)
+    plain, centred = (
+        quadopt.ridge_cv(X, y, [1.0], penalty=D, fit_intercept=c) for c in (False, True)
+    )
+    assert centred.cv_error == pytest.approx(plain.cv_error)
+    assert centred.summary(X, y).df == pytest.approx(plain.summary(X, y).df)
+    plain, centred = (
+        quadopt.bayesian_ridge(X, y, penalty=D, fit_intercept=c) for c in (False, True)
+    )
+    assert centred.lam == pytest.approx(plain.lam)
+
+
+@pytest.mark.parametrize("choose", [quadopt.ridge_cv, quadopt.bayesian_ridge])
+def test_a_long_smoother_beside_covariates_is_as_smooth(rng, choose):
+    n, extra = 6000, rng.standard_normal((6000, 2)) + np.array([0, 1e3])
+    truth = np.sin(np.linspace(0, 4, n))
+    X, y = (
+        sparse.hstack([sparse.eye_array(n), extra]),
+        truth + extra @ [1, 2] + rng.standard_normal(n),
+    )
+    D = sparse.hstack([differences(n, 3), sparse.csr_array((n - 3, 2))])
+    fit = choose(X, y, penalty=D, fit_intercept=True)
+    assert fit.lam > 1e14 and np.std(fit.coef[:n] - truth) < 0.06
+    np.testing.assert_allclose(fit.summary(X, y).std_error[-2:], n**-0.5, 0.05)
+
+
+def test_a_long_unobserved_tail(rng):
+    n = 20_000
+    X, y, seen = (
+        sparse.eye_array(n),
+        np.sin(np.linspace(0, 8, n)) + 0.3 * rng.standard_normal(n),
+        np.arange(n) < 16_000,
+    )
+    errors = (
+        quadopt.bayesian_ridge(X, y, penalty=differences(n, 3), sample_weight=seen)
+        .summary(X, y, seen)
+        .std_error
+    )
+    assert errors[8000] < 0.02 < errors[-1] and np.all(np.diff(errors[16_000::100]) > 0)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+@pytest.mark.parametrize("centre", [False, True])
+def test_a_node_with_no_neighbours(rng, monkeypatch, weight, centre):
+    X, y, s = sparse.eye_array(30), rng.standard_normal(30), np.append(np.ones(29), weight)
+    options = {
+        "penalty": sparse.csr_array(np.pad(differences(29, 1).toarray(), [(0, 0), (0, 1)])),
+        "sample_weight": s,
+        "fit_intercept": centre,
+    }
+    by_spectrum = quadopt.ridge_cv(X, y, [2.0], **options)
+    monkeypatch.setattr("quadopt.least_squares.sparse_gram.PENCIL_FROM", 0)
+    monkeypatch.setattr("quadopt.regression.sources.SPECTRUM_UP_TO", 0)
+    by_factor = quadopt.ridge_cv(X, y, [2.0], **options)
+    assert by_factor.cv_error == pytest.approx(by_spectrum.cv_error)
+    assert error(by_factor.coef, by_spectrum.coef) < 1e-11
+
+
+@pytest.mark.parametrize("centre", [False, True])
+def test_a_stiff_smoother_under_limits(rng, centre):
+    n, options = 5000, {"penalty": differences(5000), "fit_intercept": centre}
+    X, y = sparse.eye_array(n), np.sin(np.linspace(0, 8, n)) + 0.3 * rng.standard_normal(n)
+    floored = quadopt.ridge(X, y, 1e9, lower=0, upper=0.8, **options)
+    as_rows = quadopt.ridge(X, y, 1e9, constraints=(X, 0, 0.8), **options)
+    assert floored.coef.min() == 0 and error(floored.predict(X), as_rows.predict(X)) < 1e-8
+    rising = quadopt.ridge(X, y, 1e9, constraints=(differences(n, 1), 0, np.inf), **options)
+    assert np.diff(rising.coef).min() > -1e-12 and abs(np.mean(y - rising.predict(X))) < 1e-9
+
+
+def test_several_targets_with_a_matrix_penalty_and_bounds(rng):
+    (X, Y), options = regression(rng, 40, 5, k=2), {"penalty": differences(5), "lower": 0}
+    assert (
+        error(
+            quadopt.ridge(X, Y, 1, **options).coef[:, 1],
+            quadopt.ridge(X, Y[:, 1], 1, **options).coef,
+        )
+        < 1e-11
+    )
+
+
+def test_a_float32_operator_is_named_as_the_cause(rng):
+    def blur(v):
+        return ndimage.gaussian_filter1d(v.astype("f4"), 3, mode="constant")
+
+    X, y = LinearOperator((6000, 6000), blur, blur, dtype="f4"), rng.random(6000)
+    with pytest.raises(quadopt.ConvergenceError, match="float32"):
+        quadopt.ridge(X, y, 0.01)
+    assert quadopt.ridge(X, y, 0.01, tol=1e-6).solution.residual <= 1e-6
+
+
+def test_bands_from_a_dict(rng):
+    X, y = regression(rng, 30, 3)
+    fit = quadopt.ridge_cv(pd.DataFrame(X, columns=list("abc")), y, bands={"c": 1, "a": 0, "b": 1})
+    assert np.array_equal(fit.lam, quadopt.ridge_cv(X, y, bands=[0, 1, 1]).lam)

@@ -14,7 +14,7 @@ from quadopt.inputs.penalties import as_bands
 from quadopt.inputs.regression import shared_labels
 from quadopt.inputs.selection import Folds, as_grid, as_splits, kept_splits
 from quadopt.inputs.tables import row_labels
-from quadopt.least_squares.pencil import Pencil
+from quadopt.least_squares.pencil import TOO_STIFF, Pencil
 from quadopt.least_squares.summary import Summary
 from quadopt.linalg.vectors import reciprocal
 from quadopt.regression.distributed import Chunks, is_dask
@@ -180,6 +180,17 @@ def _search(
     else:
         raise ValueError("bands needs a diagonal penalty, of shape (d,), or none.")
     if np.isfinite(tried.error).all():
+        pencil = source.pencil if grid is None else None
+        if (
+            pencil
+            and not pencil.orthogonal
+            and np.any(tried.error.argmin(axis=0) == len(tried.lams) - 1)
+        ):
+            if source.prefer_spectrum():
+                return _search(source, curve, grid, bands)
+            warnings.warn(
+                f"The best penalty is the largest that was tried. {TOO_STIFF}", stacklevel=3
+            )
         return tried
     if source.prefer_spectrum():
         return _search(source, curve, grid, bands)
@@ -188,7 +199,7 @@ def _search(
     lost = np.setdiff1d(tried.lams, tried.known().lams if np.isfinite(tried.error).any() else [])
     raise ValueError(
         f"Rounding hides the leave-one-out error at lam={lost[0]:g}: the fit is too stiff, or "
-        "passes too near some row. Leave that penalty out, or use folds."
+        "some row alone determines a part of it. Give lams without that penalty, or use folds."
     )
 
 

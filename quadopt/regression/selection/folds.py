@@ -9,11 +9,12 @@ import numpy as np
 from quadopt.inputs.controls import Controls
 from quadopt.inputs.regression import Data
 from quadopt.inputs.selection import NO_TRAINING_ROWS, Split
+from quadopt.least_squares.coordinates import Metric
 from quadopt.least_squares.decomposition import BYTES_PER_ENTRY, squared_up
 from quadopt.least_squares.penalty import Penalty
 from quadopt.least_squares.prepare import make_design
 from quadopt.least_squares.routes import solve_ridge
-from quadopt.least_squares.spectral import Metric, Spectrum
+from quadopt.least_squares.spectral import Spectrum
 from quadopt.least_squares.summary import Summary, merge, summary_of
 from quadopt.linalg import memory
 from quadopt.linalg.blas import matmul

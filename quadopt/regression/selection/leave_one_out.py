@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from quadopt.errors import NotPositiveDefiniteError
-from quadopt.least_squares.spectral import Coordinates, Decomposition, Spectrum
+from quadopt.least_squares.coordinates import Coordinates
+from quadopt.least_squares.spectral import Decomposition, Spectrum
 from quadopt.least_squares.summary import Summary, merge, summary_of
 from quadopt.linalg.blas import gram, matmul
 from quadopt.linalg.dense import DenseFactor
