@@ -38,8 +38,8 @@ _NULL = 1e-13  # a scaled eigenvalue of DᵀD that counts as zero
 
 
 def least_freedom(condition: PerColumn) -> PerColumn:
-    """Return the value of 1 − leverage below which the subtraction has lost too many digits."""
-    return np.minimum(_ROUNDINGS * EPS * condition / FEWEST_DIGITS, 0.01)
+    """Return the share of its terms below which 1 − leverage has lost too many digits."""
+    return np.minimum(_ROUNDINGS**2 * EPS * condition / FEWEST_DIGITS, 0.01)
 
 
 class Entries(NamedTuple):
@@ -265,10 +265,12 @@ class Pencil:
         design = self.design
         sums = np.full((2, len(lams), design.y[0].size + 1), np.nan)
         for j, factor in self._each(lams):
-            free = 1 - factor.leverages(factor.root.inverse())
+            free = 1 - factor.leverages(inverse := factor.root.inverse())
+            terms = Entries(inverse.keys, np.abs(inverse.values)).forms(abs(design.shifted))
+            kept = free / (1 + design.row_weights * terms)
             left = self.targets - design.shifted @ factor.root.coefs
             errors = scaled(1 / free, left[:, :-1] - left[:, -1:] * factor.levels())
-            doubtful = np.flatnonzero(~(free > least_freedom(self._condition(factor))))
+            doubtful = np.flatnonzero(~(kept > least_freedom(self._condition(factor))))
             if len(doubtful) > _MOST_REFITS:
                 continue
             for row in doubtful.tolist():

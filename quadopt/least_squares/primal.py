@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from contextlib import nullcontext
 from copy import copy
+from functools import cached_property
 from math import inf, sqrt
 from typing import Self
 
@@ -66,9 +67,14 @@ class ProductOperator(Operator, Factorable, Costed):
         order = self.terms
         if order <= CHEAP_FACTOR_UP_TO:
             return 0.0
-        if not memory.fits(32 * order**2):
+        if not self._fits:
             return inf
         return self.design.product_cost(order != self.design.d) + order**3 / 150 + 10 * order**2
+
+    @cached_property
+    def _fits(self) -> bool:
+        """Asked once, since asking the system takes as long as a few steps of CG."""
+        return memory.fits(32 * self.terms**2)
 
     def substitution_cost(self, effort: Effort) -> float:
         return self.terms**2 / 2 if self.terms > CHEAP_FACTOR_UP_TO else 0.0

@@ -75,3 +75,21 @@ def test_a_problem_notices_rows_changed_in_place(rng, changed):
     data[changed][17] += 1e-3
     with pytest.raises(ValueError, match="changed in place"):
         problem.solve()
+
+
+@pytest.mark.parametrize("shape", [(1600, 300), (300, 1600)])
+@pytest.mark.parametrize("lam", [1e-7, 10.0])
+def test_a_sample_of_many_targets_speaks_for_all(rng, shape, lam):
+    X, Y = regression(rng, *shape, k=120)
+    Y[:, 0], Y[:, 1] = rng.standard_normal(len(X)), 3.0
+    fit = quadopt.ridge(X, Y, lam, fit_intercept=True)
+    coef = np.hstack(
+        [quadopt.ridge(X, part, lam, fit_intercept=True).coef for part in np.hsplit(Y, 2)]
+    )
+    assert error(coef, qr_ridge(X, Y, lam, True)[0]) < 1e-10
+    assert error(fit.coef, coef) < 1e-11
+    cross = (X - X.mean(axis=0)).T @ (Y - Y.mean(axis=0))
+    assert fit.solution.objective == pytest.approx(-0.5 * np.sum(coef * cross))
+    assert fit.summary(X, Y).rows == len(X)
+    with pytest.raises(ValueError, match="these differ"):
+        fit.summary(X, Y[:, ::-1])

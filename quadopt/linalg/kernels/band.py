@@ -184,7 +184,7 @@ def leave_out(
 
     The last target is the constant, whose own `levels` entry is 1 over its squared residual, and
     the others' their intercepts. `sums` gains the squares for each target and then for their mean,
-    the same for the fourth powers, and last the largest 1 / (1 − leverage).
+    the same for the fourth powers, and last the most that any 1 − leverage has cancelled.
     """
     (indptr, indices, values), k = X, Y.shape[1]
     step, zero, one = width + 1 + k, like(sums, 0.0), like(sums, 1.0)
@@ -197,14 +197,16 @@ def leave_out(
 
     for i in range(len(Y)):
         constant, weight, mean = residual(i, k - 1), like(sums, weights[i]), zero
-        leverage = constant * constant * get(levels, k - 1)
+        leverage, terms = constant * constant * get(levels, k - 1), zero
         for p in range(indptr[i], indptr[i + 1]):
             for q in range(p, indptr[i + 1]):
                 entry = get(R, indices[p] * (step - 1) + indices[q])
-                leverage = leverage + like(sums, values[p] * values[q] * (1 + (q > p))) * entry
+                term = like(sums, values[p] * values[q] * (1 + (q > p))) * entry
+                leverage, terms = leverage + term, terms + if_positive(term, term, zero - term)
         free = one - weight * leverage
         gain = one / if_positive(free, free, zero)
-        put(sums, 2 * k, if_positive(gain - get(sums, 2 * k), gain, get(sums, 2 * k)))
+        loss = gain * (one + weight * terms)
+        put(sums, 2 * k, if_positive(loss - get(sums, 2 * k), loss, get(sums, 2 * k)))
         for c in range(k):
             if c < k - 1:
                 error = (residual(i, c) - get(levels, c) * constant) * gain

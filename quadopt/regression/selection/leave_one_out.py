@@ -20,6 +20,7 @@ from quadopt.types import EPS, Array
 T = TypeVar("T")
 
 _TOGETHER_FROM = 8  # rows, from which a factor for each penalty beats a decomposition for each row
+_LEAST_FREE = 1e-4  # 1 − leverage, below which the rounding of a large target shows in its error
 _SOUND = 1e-6  # a least scaled eigenvalue that leaves errors their six digits
 
 
@@ -42,11 +43,12 @@ class LeaveOneOut:
             self.missed /= spectrum.s[:, None]
             self.missed /= self.missed.max(axis=0)
             self.least = min(1e-6, 1e8 * EPS * spectrum.condition)
-            if spectrum.condition > 1e4:
+            if spectrum.condition > 1e4 or isinstance(self.metric, Coordinates):
                 self.W, self.c = self._orthogonalised()
         else:
             self.missed = spectrum.missed_shares(lams)
-            self.least = min(0.005, 1e9 * EPS * spectrum.condition * min(spectrum.condition, 300))
+            rounding = 1e9 * EPS * spectrum.condition * min(spectrum.condition, 300)
+            self.least = min(0.005, max(rounding, _LEAST_FREE))
 
     def _orthogonalised(self) -> tuple[Array, Array]:
         """Find the weakest directions, which rounding may swamp, as what the others leave."""
