@@ -51,7 +51,7 @@ def voxels(rng, n=2000, d=1500, k=2000):
     return X[:n], Y[:n], X[n:], Y[n:], bands
 
 
-def banded(iterations=(10, 20)):
+def banded(iterations=(10, 30)):
     """Each is run once, as it takes minutes. himalaya's default is 100 iterations."""
     from himalaya.ridge import GroupRidgeCV
 
