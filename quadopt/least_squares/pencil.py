@@ -22,7 +22,7 @@ from quadopt.linalg.factor import CholeskyFactor
 from quadopt.linalg.operators import factor_of
 from quadopt.linalg.sparse.operator import SparseOperator
 from quadopt.linalg.sparse.pattern import Pattern
-from quadopt.linalg.vectors import dots, quotient, scaled
+from quadopt.linalg.vectors import dots, norms, quotient, scaled
 from quadopt.types import EPS, Array, PerColumn
 
 FEWEST_DIGITS = 1e-6  # the relative error that held-out errors and deviations may have
@@ -32,6 +32,7 @@ TOO_STIFF = (
 )
 _ANY_DIGITS = 1e-2
 _ROUNDINGS = 64  # in ε: a residual of the constant, or a singular value, that is only noise
+_NOISE = (_ROUNDINGS * EPS) ** 2
 _PAIRS = 2**20  # of entries in one row, that are looked up at a time
 _MOST_REFITS = 100  # rows that leave-one-out may fit again without, for each penalty
 _NULL = 1e-13  # a scaled eigenvalue of DᵀD that counts as zero
@@ -121,13 +122,21 @@ class PencilFactor(QRFactor):
         self.constant, gap = self.root.coefs[:, -1], self.root.left[0, -1]
         self.freedom, self.redundant = 0.0, False
         super().__init__(np.sqrt(design.squares + lam * pencil.unit.units))
-        noise = (_ROUNDINGS * EPS) ** 2 / self.least_eigenvalue
-        if not (noise < 1 and np.isfinite(self.root.left).all()):
+        least, given = self.least_eigenvalue, self.scale
+        if design.centre:  # a column that bears no penalty was rounded at the size of its mean
+            given = np.hypot(given, design.baseline() * (lam * pencil.unit.units == 0))
+            if least <= _NOISE * (given / self.scale).max() ** 2:
+                least = self.inverse_iteration(1, given)
+        if not (least > _NOISE and np.isfinite(self.root.left).all()):
             raise not_positive_definite("it is singular to working precision")
         if design.centre:
-            # The constant's residual is exact to second order in the rounding of a factor.
-            length = float(dots(self.scale * self.constant, self.scale * self.constant))
-            self.redundant = bool(gap <= noise * (design.total if self.reference else length))
+            length = float(norms(self.scale * self.constant)) ** 2
+            if self.reference:  # the residual rounds with its terms, once for each row of a column
+                terms = length * max(1, design.n / design.d), design.total / least
+                noise = max(min(terms), float(norms(given * self.constant)) ** 2)
+            else:  # it is exact to second order in the rounding of a Cholesky factor
+                noise = length / self.least_eigenvalue
+            self.redundant = bool(gap <= _NOISE * noise)
             self.freedom, self.full_rank = 0.0 if self.redundant else 1 / gap, not self.redundant
             self.least_eigenvalue = 1 / (1 / self.least_eigenvalue + self.freedom * length)
 
@@ -151,8 +160,11 @@ class PencilFactor(QRFactor):
     def shortening(self, w: Array, penalty: Penalty) -> Array:
         if not self.redundant:
             return super().shortening(w, penalty)
-        z = self.constant
-        return -np.multiply.outer(z, quotient(np.einsum("i,i...", z, w), float(dots(z, z))))
+        z = across = self.constant
+        if penalty.is_diagonal:  # shortest in its units, as when the columns are standardised
+            across = z * np.where(penalty.units > 0, penalty.units, 1.0)
+        along = quotient(np.einsum("i,i...", across, w), float(dots(across, z)))
+        return -np.multiply.outer(z, along)
 
     def leverages(self, inverse: Entries) -> Array:
         """Return the diagonal of the hat matrix, with the intercept's share."""

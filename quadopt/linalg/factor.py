@@ -43,9 +43,9 @@ class Factor(ABC):
     def solve(self, b: Array) -> Array:
         """Return A⁻¹b, as a new array."""
 
-    def inverse_iteration(self, steps: int) -> float:
-        """Estimate the least eigenvalue of the scaled matrix."""
-        scale = self.scale
+    def inverse_iteration(self, steps: int, scale: Array | None = None) -> float:
+        """Estimate the least eigenvalue of the matrix, scaled by its own `scale` or another."""
+        scale = self.scale if scale is None else scale
         x = probe(len(scale))
         for step in range(steps):
             y = self.solve(scale * x)
