@@ -152,10 +152,11 @@ class PencilFactor(QRFactor):
         """Return each target's intercept, for the shifted X."""
         return self.root.left[1, :-1] * self.freedom
 
-    def fit(self) -> Array:
-        """Return the coefficients."""
+    def fit(self, penalty: Penalty) -> Array:
+        """Return the shortest coefficients. Shortening cancels, so it comes before refinement."""
         level = np.outer(self.constant, self.levels()) if self.freedom else 0.0
-        return (self.root.coefs[:, :-1] - level).reshape(self.design.shape)
+        w = (self.root.coefs[:, :-1] - level).reshape(self.design.shape)
+        return w + self.shortening(w, penalty) if self.redundant else w
 
     def shortening(self, w: Array, penalty: Penalty) -> Array:
         if not self.redundant:

@@ -116,7 +116,7 @@ def solve_one(
         try:
             if route.form is Form.PENCIL and pencil:
                 factor = PencilFactor(pencil, float(np.max(penalty.lam)))
-                outcome = _by_factor(factor, factor.fit(), A, controls, why or route.reason)
+                outcome = _by_factor(factor, factor.fit(penalty), A, controls, why or route.reason)
             elif route.form in _QR:
                 reason = f"{why or route.reason}, so QR was used"
                 outcome = _by_factor(*_QR[route.form](design, penalty), A, controls, reason)

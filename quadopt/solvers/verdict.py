@@ -81,7 +81,9 @@ def certify(
         return _by(Evidence.RESIDUAL, worst_ratio(quadratic.reported(point)[0], standard.tol))
     if least(size := norms(point.w)) < _TINY:
         tiny = size < _TINY
-        if np.any(tiny & (norms(point.r) > 0)):
+        # Where b has cancelled to zero, QR's own zero stands, as any other answer of its would.
+        own = final and standard.factor is not None and standard.factor.reference
+        if np.any(tiny & (norms(point.r) > 0) & (quadratic.size > 0 if own else True)):
             return _by(Evidence.RESIDUAL, inf)
         if np.all(tiny):
             return _by(Evidence.RESIDUAL, 0.0)
