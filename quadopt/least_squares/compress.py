@@ -122,5 +122,9 @@ def _sound_factor(gram: Array, columns: Array, cross: Array, limit: float) -> De
         factor = DenseFactor(gram)
     except NotPositiveDefiniteError:
         return None
-    sample = factor.solve(cross[columns, :8])  # a few targets speak for all
-    return factor if factor.scale.min() > 1e-140 and is_sound(factor, sample, limit) else None
+    if not factor.scale.min() > 1e-140:
+        return None
+    # No fit is more exposed than one that uses the longest column alone.
+    worst = 1.0 * (np.arange(len(columns)) == factor.scale.argmax())
+    sound = is_sound(factor, worst, limit) or is_sound(factor, factor.solve(cross[columns]), limit)
+    return factor if sound else None
