@@ -84,6 +84,8 @@ def test_every_message_is_ascii():
         for node in nodes:
             if isinstance(node, ast.FunctionDef) and node.name == "plot":
                 unprinted += ast.walk(node)
+        if path.name == "plots.py":  # its labels are drawn, so only its errors reach a terminal
+            nodes = [n for node in nodes if isinstance(node, ast.Raise) for n in ast.walk(node)]
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in unprinted]
         others += [text for text in texts if isinstance(text, str) and not text.isascii()]
     assert not others
