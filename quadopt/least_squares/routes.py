@@ -211,8 +211,10 @@ def _by_factor(
     own = Controls(controls.tol, scrutiny=Scrutiny.ALWAYS if every_digit else controls.scrutiny)
     outcome = _refined(design, penalty, factor, w, own)
     solution = outcome.solution
-    move = factor.shortening(solution.w, penalty)
-    if move.any():  # the fit is the same, so the verdict stands
+    # The fit is the same, so the verdict stands. A second move takes up what the first cancelled.
+    for _ in range(2):
+        if not (move := factor.shortening(solution.w, penalty)).any():
+            break
         shorter = two_sum(solution.w, move)
         solution.w = shorter.high
         if outcome.remainder is not None:
