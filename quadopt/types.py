@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, sparray, spmatrix
 from scipy.sparse.linalg import LinearOperator
 
 EPS = 2.0**-52
+PROMISED = 1e-9  # the error in each optimality condition, against its own terms
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Array | csr_array

@@ -10,23 +10,22 @@ compensated residuals, which show each multiplier at the face's exact minimum.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
+from quadopt.constraints.driver import Step, Stuck, concluded, follow
 from quadopt.constraints.faces import Faces, filled, restriction
 from quadopt.constraints.guess import guess
 from quadopt.constraints.projected import projected
-from quadopt.display import progress_bar
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.controls import Controls, Scrutiny
 from quadopt.linalg.operators import factor_of
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.vectors import dots, norm_ratio, norms, relative_size, worst_ratio
 from quadopt.solution import Solution
-from quadopt.solvers.driver import Outcome, settled, unattainable
-from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, Status
+from quadopt.solvers.driver import Outcome, settled
+from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, Evidence, Status
 from quadopt.types import EPS, Array
 
 PATIENCE = 4  # exchanges allowed without a new low in the number of wrong guesses
@@ -45,10 +44,6 @@ class _Visit(NamedTuple):
     face: Outcome | None  # the solve that found it
 
 
-class _Stuck(Exception):
-    pass
-
-
 def measure(quadratic: Quadratic, bounds: Bounds, point: Point) -> tuple[float, float]:
     """Return the relative residual of the optimality conditions, and the objective."""
     size = quadratic.size
@@ -62,40 +57,26 @@ def measure(quadratic: Quadratic, bounds: Bounds, point: Point) -> tuple[float, 
 def minimise_bounded(
     quadratic: Quadratic, faces: Faces, bounds: Bounds, controls: Controls
 ) -> Solution:
-    """Follow the search for one right-hand side, and keep its history."""
-    search = _Search(quadratic, faces, bounds, controls)
-    start = perf_counter()
-    best = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
-    trace, name, why = [measure(quadratic, bounds, best)], "bounds", "no solve ran"
-    budget = 100 + 10 * len(best.w) if controls.max_iter is None else controls.max_iter
-    lowest, failure = trace[0], f"it reached max_iter={budget}, which counts solves. Raise it"
-    with progress_bar(controls.progress, "solve") as bar:
-        try:
-            for _, (point, optimal, face) in zip(range(budget), search.visits(best)):
-                trace.append(measure(quadratic, bounds, point))
-                if face is not None:
-                    name, why = face.solution.solver, face.solution.reason
-                if controls.callback is not None:
-                    controls.callback(point.w.copy())
-                if bar is not None:
-                    bar.update()
-                met = optimal if controls.tol is None else trace[-1][0] <= controls.tol
-                if met or trace[-1][1] <= lowest[1]:
-                    best, lowest = point, trace[-1]
-                if met or optimal:
-                    failure = "" if met else unattainable(trace[-1][0], controls.tol or 0)
-                    break
-        except _Stuck as error:
-            failure = str(error)
-    reason = f"active set: {failure}" if failure else f"{why}; within an active-set method"
-    seconds, active, (residual, value) = perf_counter() - start, bounds.active(best.w), lowest
-    solution = Solution(best.w, value, residual, not failure, name, reason, seconds, trace, active)
-    solution.evidence, solution.multipliers = (
-        "" if failure else "the optimality conditions",
-        np.zeros(0),
-    )
-    solution.bound_multipliers = best.r - bounds.unexplained(best.w, best.r)
-    return solution
+    """Search for one right-hand side, solving each face with the caller's solver."""
+    start = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
+    method, reason = "bounds", "no solve ran"
+
+    def measured(visit: _Visit) -> Step:
+        nonlocal method, reason
+        (w, r, _), face = visit.point, visit.face
+        if face is not None:
+            method = face.solution.solver
+            reason = f"{face.solution.reason}; within an active-set method"
+        residual, objective = measure(quadratic, bounds, visit.point)
+        evidence = Evidence.ACTIVE_SET if visit.optimal else Evidence.RESIDUAL
+        z = r - bounds.unexplained(w, r)
+        return Step(method, reason, w, np.zeros(0), z, residual, objective, evidence, objective)
+
+    steps = map(measured, _Search(quadratic, faces, bounds, controls).visits(start))
+    budget = 100 + 10 * len(start.w) if controls.max_iter is None else controls.max_iter
+    first = measured(_Visit(start, False, None))
+    course = follow(first, steps, controls, budget)
+    return concluded(course._replace(best=course.best._replace(method=method)), controls)
 
 
 class _Search(NamedTuple):
@@ -196,7 +177,7 @@ class _Search(NamedTuple):
         steers = not self.precise and face.status in (Status.DOUBTFUL, Status.STALLED)
         if not (steers or face.solution.converged or self.controls.tol is not None):
             failure = f"{face.solution.solver} failed on the free unknowns: {face.solution.reason}"
-            raise _Stuck(failure)
+            raise Stuck(failure)
         return filled(w, free, face.solution.w), face
 
     def _pulled(self, state: Array, point: Point, face: Outcome | None) -> Array:
@@ -215,7 +196,7 @@ class _Search(NamedTuple):
         pulled, unknown = sign * r > _SLACK * noise, (sign != 0) & (np.abs(r) < _SLACK * noise)
         # Where a tiny penalty alone curves the objective, even so small a pull could move w far.
         if not pulled.any() and quadratic.reach(Point(w, noise * unknown)) > _HIDDEN_MOVE:
-            raise _Stuck("rounding hides which bounds are active. Raise the penalty")
+            raise Stuck("rounding hides which bounds are active. Raise the penalty")
         return pulled
 
     def _exchange(self, state: Array, w: Array, guessed: bool = False) -> Iterator[_Visit]:
@@ -262,7 +243,7 @@ class _Search(NamedTuple):
                 ]
                 exact = face is None or face.remainder is not None
                 if max(moves) > (DIRECT_FLOOR if exact else ITERATIVE_FLOOR):
-                    raise _Stuck("rounding stopped all progress among nearly equal faces")
+                    raise Stuck("rounding stopped all progress among nearly equal faces")
                 pulled[:] = False
             elif key in seen:
                 cycle[key] = target

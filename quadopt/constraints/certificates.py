@@ -10,9 +10,8 @@ from quadopt.constraints.program import Candidate, Program
 from quadopt.constraints.saddle import Saddle
 from quadopt.errors import InfeasibleError, NotPositiveDefiniteError
 from quadopt.inputs.sparse import as_csr
-from quadopt.linalg.kernels.saddle import PROMISED
 from quadopt.linalg.vectors import dots, peaks
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, PROMISED, Array
 
 _MARGIN = 1e-11  # of its terms: a proof must hold by this much, and may leave this much over
 _FLAT = 1e-13  # of its terms, the curvature that is only rounding

@@ -95,7 +95,7 @@ def _exchanged(
 
 def _cleaned(program: Program, face: _Face) -> Candidate:
     """Judge x. Where w or y should be zero, its dust has nothing to be small against."""
-    best, is_y = program.judge(face.x, True, face.remainder), program.saddle.signs < 0
+    best, is_y = program.measure(face.x, True, face.remainder), program.saddle.signs < 0
     if best.exact:
         return best
     length, force = _sizes(face.x, len(program.b))
@@ -106,7 +106,7 @@ def _cleaned(program: Program, face: _Face) -> Candidate:
         (True, _ROUNDING),
     ):
         x, remainder = (np.where(zero, 0.0, part) for part in face[:2])
-        if (other := program.judge(x, True, remainder)).error <= allowed:
+        if (other := program.measure(x, True, remainder)).error <= allowed:
             return other
     return best
 

@@ -1,36 +1,35 @@
 """One right-hand side, under linear constraints or with a semidefinite A."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
-from time import perf_counter
 
 import numpy as np
 
 from quadopt.constraints import ACTIVE_SET, INTERIOR
 from quadopt.constraints.certificates import refuse_if_no_optimum
 from quadopt.constraints.convexity import check_convex
-from quadopt.constraints.methods import proposals
-from quadopt.constraints.program import CONDITIONS, ON_ACTIVE_SET, Candidate, Program
+from quadopt.constraints.driver import Course, Step, Stuck, concluded, follow
+from quadopt.constraints.methods import Proposal, proposals, proposed
+from quadopt.constraints.program import Program
 from quadopt.constraints.saddle import Saddle
-from quadopt.display import progress_bar
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.bounds import Bounds
 from quadopt.inputs.constraints import Constraints
 from quadopt.inputs.controls import Controls
 from quadopt.linalg.factor import DOUBLE
-from quadopt.linalg.kernels.saddle import PROMISED, loosen
+from quadopt.linalg.kernels.saddle import loosen
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.linalg.threads import serial_blas
 from quadopt.linalg.vectors import peaks, worst_ratio
 from quadopt.solution import Solution
-from quadopt.solvers.driver import unattainable
-from quadopt.types import EPS, Array, Matrix
+from quadopt.solvers.verdict import Evidence
+from quadopt.types import EPS, PROMISED, Array, Matrix
 
 _AS_IF_INFINITE = 1e7  # a limit so large may be left out, unless the answer turns out to need it
 _NO_BOUNDS, _NO_UNITS = np.array([[-np.inf], [np.inf]]), np.empty(0)
 _REACH = 1e3  # times its level in a rough answer, a limit that will hardly be met
 _UNTHREADED_SIZE = 2500
 _PROHIBITIVE = 1e4  # times all the smaller costs, one that may only be meant to forbid
-_CONTRADICTORY = 1e-4  # an error that is left on an active set which nothing would change
 _REASONS = {
     ACTIVE_SET: "the problem is small or dense, has only equalities, or was warm-started",
     INTERIOR: "the active set was too large, or too far off, to find one limit at a time",
@@ -41,8 +40,7 @@ def minimise_constrained(
     quadratic: Quadratic, bounds: Bounds | None, constraints: Constraints | None, controls: Controls
 ) -> Solution:
     """Return the solution, unconverged if it failed. It raises if there is provably none."""
-    start, d = perf_counter(), len(quadratic.b)
-    C, limits = _stacked(d, bounds, constraints)
+    C, limits = _stacked(len(quadratic.b), bounds, constraints)
     loose = _loosened(limits, None)
     solution = None if loose is None else _relaxed(quadratic, C, limits, loose, controls, True)
     solution = solution or _solved(quadratic, C, limits, controls, reuse=True)
@@ -55,8 +53,6 @@ def minimise_constrained(
                 again = _relaxed(quadratic, C, limits, loose, controls, False)
         again = again or _with_lower_costs(quadratic, C, limits, controls)
         solution = again or _solved(quadratic, C, limits, controls, reuse=False)
-    solution.active = bounds and bounds.active(solution.w)
-    solution.seconds = perf_counter() - start
     return solution
 
 
@@ -125,7 +121,7 @@ def unmet_conditions(
     C, limits = _stacked(len(w), bounds, constraints)
     saddle = _saddle(quadratic, C, limits, reuse=True)
     x = np.append(w, y) / saddle.x_units
-    judged = Program.scaled(saddle, quadratic.b, limits).judge(x)
+    judged = Program.scaled(saddle, quadratic.b, limits).measure(x)
     return max(judged.error, worst_ratio(peaks(judged.x - x), peaks(x[: len(w)])))  # it clips w
 
 
@@ -162,14 +158,13 @@ def _equal(C: Matrix, other: Matrix) -> bool:
 def _solved(
     quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls, reuse: bool
 ) -> Solution:
-    """Take the methods' steps until one is optimal, and put the best into the caller's units."""
+    """Follow the methods on the scaled K, and ask for a proof if there may be no optimum."""
     saddle = _saddle(quadratic, C, limits, reuse)
-    d, tol, program = saddle.d, controls.tol, Program.scaled(saddle, quadratic.b, limits)
+    d, program = saddle.d, Program.scaled(saddle, quadratic.b, limits)
     if quadratic.refines:
         program = program._replace(original=quadratic)
     w0 = None if controls.w0 is None else controls.w0 / saddle.x_units[:d]
-    best, method, trace, failure = None, ACTIVE_SET, [(1.0, 0.0)], ""
-    step, suspected = None, False
+    suspected = False
 
     def suspect() -> None:
         nonlocal suspected
@@ -177,43 +172,43 @@ def _solved(
             suspected = True
             refuse_if_no_optimum(program, bounded_below=quadratic.semidefinite)
 
-    # Holding BLAS to one thread once is quicker than doing so for each small factor.
-    small = not saddle.dense and saddle.size < _UNTHREADED_SIZE
-    with progress_bar(controls.progress, "step") as bar, serial_blas() if small else nullcontext():
-        for step in proposals(program, w0, tol or 0.0, suspect) if controls.max_iter != 0 else ():
-            trace.append((step.error, step.objective / saddle.weight))
-            best, method = Candidate.better(best, step.candidate), step.method
-            if step.candidate and step.candidate.settled and step.error > _CONTRADICTORY:
-                suspect()
-            if controls.callback is not None:
-                controls.callback(saddle.x_units[:d] * step.x[:d])
-            if bar is not None:
-                bar.update()
-            if best and (best.exact if tol is None else best.error <= tol or best.exact):
-                break
-            if controls.max_iter is not None and len(trace) > controls.max_iter:
-                break
-    best = best or program.judge(step.x if step else program.start(w0)[0])
-    if best.dubious and best.error <= PROMISED:
-        suspect()
-    if not best.error <= (PROMISED if tol is None else tol):
-        failure = "; rounding stopped all progress, and no proof was found that there is no minimum"
+    def steps() -> Iterator[Step]:
+        for proposal in proposals(program, w0, controls.tol or 0.0, suspect):
+            yield _measured(saddle, proposal, controls.tol)
+        cause = ", and no proof was found that there is no minimum"
         if quadratic.semidefinite:
-            failure = "; rounding stopped all progress, as the problem is too ill-conditioned"
-        if controls.max_iter is not None and len(trace) > controls.max_iter:
-            failure = f"; it reached max_iter={controls.max_iter}. Raise it"
-        elif tol is not None and best.error <= PROMISED:
-            failure = f"; {unattainable(best.error, tol)}"
-    x, objective = saddle.x_units * best.x, best.objective / saddle.weight
-    error, reason = best.error + saddle.rounding, _REASONS[method]
-    if saddle.rounding:  # which bounds what that shift has done to the conditions
-        objective -= saddle.rounding / 2 * float(saddle.curvatures @ x[:d] ** 2)
-        reason += f"; A is indefinite by float32's rounding, so the conditions hold to {error:.0e}"
-        if tol is not None and error > tol and not failure:
-            failure = f"; {unattainable(error, tol)}"
-    trace[-1] = error, objective
-    evidence = ON_ACTIVE_SET if best.exact else CONDITIONS
-    return Solution(
-        x[:d], objective, error, not failure, method, reason + failure, 0.0, trace,
-        None, "" if failure else evidence, x[d:], best.z / saddle.gradient_units,
+            cause = ", as the problem is too ill-conditioned"
+        raise Stuck(f"rounding stopped all progress{cause}")
+
+    w, y = np.zeros(d) if controls.w0 is None else controls.w0, np.zeros(saddle.size - d)
+    start = Step(ACTIVE_SET, "", w, y, None, 1.0, 0.0, Evidence.RESIDUAL, np.inf)
+    # Holding BLAS to one thread once is quicker than doing so for each small factor.
+    with serial_blas() if not saddle.dense and saddle.size < _UNTHREADED_SIZE else nullcontext():
+        best, trace, stop = follow(start, steps(), controls, controls.max_iter)
+    if best.z is None:
+        judged = program.measure(np.append(best.w, best.y) / saddle.x_units)
+        best = _measured(saddle, proposed(best.method, judged), controls.tol)
+    if best.dubious and best.rank <= PROMISED:
+        suspect()
+    solution = concluded(Course(best, trace, stop), controls)
+    if saddle.rounding:
+        solution.residual = error = best.rank + saddle.rounding
+        solution.objective -= saddle.rounding / 2 * float(saddle.curvatures @ best.w**2)
+        solution.reason += (
+            f"; A is indefinite by float32's rounding, so the conditions hold to {error:.0e}"
+        )
+        trace[-1] = error, solution.objective
+    return solution
+
+
+def _measured(saddle: Saddle, proposal: Proposal, tol: float | None) -> Step:
+    """Put a proposal into the caller's units. A tol must also cover the shift of a float32 A."""
+    method, x, error, objective, judged = proposal
+    x = saddle.x_units * x
+    return Step(
+        method, _REASONS[method], x[: saddle.d], x[saddle.d :],
+        judged and judged.z / saddle.gradient_units,
+        error if tol is None else error + saddle.rounding, objective / saddle.weight,
+        Evidence.ACTIVE_SET if judged and judged.exact else Evidence.CONDITIONS,
+        error, bool(judged and judged.dubious),
     )  # fmt: skip

@@ -11,8 +11,7 @@ from quadopt.constraints.finish import finish, persist
 from quadopt.constraints.interior import Interior, Style
 from quadopt.constraints.program import Candidate, Program
 from quadopt.linalg.kernels.pivoting import pivot
-from quadopt.linalg.kernels.saddle import PROMISED
-from quadopt.types import Array
+from quadopt.types import PROMISED, Array
 
 MOST_UPDATED = 400  # free unknowns or held rows; with more, a new factor at each step is quicker
 NO_ROOT = np.empty((0, 0))
@@ -28,10 +27,11 @@ _FINISH_FROM, _FINISH_AGAIN = 1e-7, 30  # the distance, and its fall before the 
 _IDLE, _SUSPECT, _STALLED = 12, 24, 48
 _MOST_STEPS = 300
 _CLOSEST = 1e-15
+_CONTRADICTORY = 1e-4  # an error that is left on an active set which nothing would change
 
 
 class Proposal(NamedTuple):
-    """One step. Only a `candidate` has been judged; the other figures may be running ones."""
+    """One step. Only a `candidate` has been measured; the other figures may be running ones."""
 
     method: str
     x: Array
@@ -40,7 +40,8 @@ class Proposal(NamedTuple):
     candidate: Candidate | None = None
 
 
-def _proposed(method: str, candidate: Candidate) -> Proposal:
+def proposed(method: str, candidate: Candidate) -> Proposal:
+    """Return the step for a point that has been measured."""
     return Proposal(method, candidate.x, candidate.error, candidate.objective, candidate)
 
 
@@ -59,11 +60,11 @@ def proposals(
         if steps > 0:
             x, side, near = moved, found, True
             if program.original is None:
-                yield _proposed(ACTIVE_SET, program.judge(x, settled=True))
+                yield proposed(ACTIVE_SET, program.measure(x, settled=True))
     lower, upper = program.limits
     walled = (np.isfinite(program.limits) & (lower < upper)).any()
     if (near or not walled) and (optimum := finish(program, x, side)):
-        yield _proposed(ACTIVE_SET, optimum)
+        yield proposed(ACTIVE_SET, optimum)
     if not walled:
         suspect()
         return
@@ -90,19 +91,21 @@ def _from_inside(
         distance = path.distance
         least, idle = (distance, 0) if distance < least / 2 else (least, idle + 1)
         if distance <= tol:
-            yield _proposed(INTERIOR, program.judge(path.x))
+            yield proposed(INTERIOR, program.measure(path.x))
         else:
             yield Proposal(INTERIOR, path.x, distance, path.objective)
         if distance <= due or (idle and not idle % _IDLE):
             if optimum := finish(program, path.x, path.side(), style.damped):
-                yield _proposed(INTERIOR, optimum)
+                if optimum.error > _CONTRADICTORY:
+                    suspect()
+                yield proposed(INTERIOR, optimum)
             if distance <= _FINISH_FROM:  # in case no active set is ever found
                 closest = path.x.copy(), path.side()
-                yield _proposed(INTERIOR, program.judge(path.x))
+                yield proposed(INTERIOR, program.measure(path.x))
             due = min(due, distance / _FINISH_AGAIN)
         if idle == _SUSPECT:
             suspect()
         if idle >= (_STALLED if least > _FINISH_FROM else _IDLE) or distance < _CLOSEST:
             break
     if closest and style.together and (optimum := persist(program, *closest)):
-        yield _proposed(INTERIOR, optimum)
+        yield proposed(INTERIOR, optimum)

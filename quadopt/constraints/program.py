@@ -1,4 +1,4 @@
-"""A constrained problem in scaled units, and the one test of its optimality conditions."""
+"""A constrained problem in scaled units, and the measure of its optimality conditions."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,7 @@ from quadopt.linalg.kernels.saddle import begin, measure, pull, subtract_product
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.types import Array
 
-EXACT = 1e-11  # the same where the active set is known: rounding, and what dust makes of it
-CONDITIONS = "the optimality conditions"
-ON_ACTIVE_SET = f"{CONDITIONS}, on an exact active set"
+EXACT = 1e-11  # the error that is left on the active set: rounding, and what dust makes of it
 _LOPSIDED = 1e8  # the largest ratio of y to w that is believed
 _NONE = np.empty(0)
 _TOUCHING = 1e-9  # of its terms, the distance at which a warm start's row counts as held
@@ -57,7 +55,7 @@ class Program(NamedTuple):
         """Put the caller's vectors into the saddle's units."""
         return cls(saddle, saddle.gradient_units * b, limits * saddle.level_units)
 
-    def judge(self, x: Array, settled: bool = False, remainder: Array = _NONE) -> Candidate:
+    def measure(self, x: Array, settled: bool = False, remainder: Array = _NONE) -> Candidate:
         """Recompute the conditions at a copy of x, by compensated arithmetic."""
         x, z = x.copy(), np.empty(len(self.b))
         K, units, steepest = self.saddle.rows, self.saddle.level_units, self.saddle.steepest

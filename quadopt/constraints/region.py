@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 
@@ -83,10 +84,23 @@ def _one(
     constraints: Constraints | None,
     controls: Controls,
 ) -> Solution:
-    start = faces.head_start(bounds, constraints, controls)
+    began, start = perf_counter(), faces.head_start(bounds, constraints, controls)
     if isinstance(start, Solution):
         return start
     controls = controls if start is None else controls._replace(w0=start)
+    solution = _by_its_method(quadratic, faces, bounds, constraints, controls)
+    solution.active, solution.seconds = bounds and bounds.active(solution.w), perf_counter() - began
+    return solution
+
+
+def _by_its_method(
+    quadratic: Quadratic,
+    faces: Faces,
+    bounds: Bounds | None,
+    constraints: Constraints | None,
+    controls: Controls,
+) -> Solution:
+    """Bounds alone need only products with A, and so suit any solver. The rest need K."""
     if bounds is not None and constraints is None:
         try:
             return minimise_bounded(quadratic, faces, bounds, controls)

@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from quadopt.constraints import ACTIVE_SET
-from quadopt.constraints.program import EXACT, ON_ACTIVE_SET
+from quadopt.constraints.program import EXACT
 from quadopt.constraints.saddle import Saddle
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.bounds import Bounds
@@ -16,7 +16,7 @@ from quadopt.linalg.operators import factor_of
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.threads import over_blocks
 from quadopt.solution import Solution
-from quadopt.solvers.verdict import columns_in_doubt
+from quadopt.solvers.verdict import Evidence, columns_in_doubt
 from quadopt.types import Array
 
 # One correction is enough where it is this small, and A's least scaled eigenvalue this large.
@@ -78,7 +78,7 @@ def minimise_together(
     )
     solution = Solution(
         x[:d], last[1], last[0], True, ACTIVE_SET, "the columns share one small dense problem",
-        perf_counter() - start, [(1.0, 0.0), last], None, ON_ACTIVE_SET,
+        perf_counter() - start, [(1.0, 0.0), last], None, Evidence.ACTIVE_SET.value,
         x[d:], (Z / saddle.gradient_units).T,
     )  # fmt: skip
     return solution, good

@@ -13,7 +13,7 @@ import numpy as np
 from quadopt.linalg.factor import Factor
 from quadopt.linalg.quadratic import Point, Quadratic, Sensitivity
 from quadopt.linalg.vectors import largest, least, norms, quotient, relative_size, worst_ratio
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, PROMISED, Array
 
 DIRECT_FLOOR, ITERATIVE_FLOOR = 1e-11, 1e-8  # as promised
 MARGIN = 5  # an estimate must be so many times below the floor; a proven bound needs no margin
@@ -46,6 +46,8 @@ class Evidence(Enum):
     CORRECTION = "the size of the next correction"
     BACKWARD_ERROR = "a backward error at rounding level"
     REFERENCE = "being QR's own answer, refined as far as that helps"
+    CONDITIONS = "the optimality conditions"
+    ACTIVE_SET = "the optimality conditions, on an exact active set"
 
 
 class Verdict(NamedTuple):
@@ -97,6 +99,18 @@ def certify(
         error = quadratic.error(correction, point, quadratic.scale)
         return _by(Evidence.CORRECTION, MARGIN * error / standard.floor, False, correction)
     return _without_factor(quadratic, point, standard)
+
+
+def certify_optimum(evidence: Evidence, error: float, tol: float | None, final: bool) -> Verdict:
+    """Judge a point under bounds or constraints, by its recomputed optimality conditions.
+
+    They bound the error in w only on the active set, so without it they pass only if `final`.
+    """
+    if tol is not None:
+        return _by(evidence, worst_ratio(error, tol))
+    if evidence is Evidence.CONDITIONS:
+        return _by(evidence, error / PROMISED, doubt=not final)
+    return _by(evidence, 0.0 if evidence is Evidence.ACTIVE_SET else inf)
 
 
 def certify_each(correction: Array, least_eigenvalue: Array, hidden: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from quadopt.linalg.kernels import U, fused_scalar, kernel, unreordered
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, PROMISED, Array
 
 Rows: TypeAlias = tuple[Array, Array, Array, Array]
 
@@ -21,7 +21,6 @@ _SLACK = 64 * EPS  # of its terms, by which a level or a force must be wrong to 
 _GAP = 1e3  # between the sizes of real limits and those that stand for infinity
 _CROSSTALK = 1e-5
 _DUST = 1e-4  # no row's terms count as smaller than this share of the largest
-PROMISED = 1e-9  # each condition, against its own terms
 _ROUNDING = 1e-13  # of the largest entry, the dust that solves may leave in any other
 _RUNAWAY = 1e3, 1e10  # times the largest datum, a w and a y that suggest there is no optimum
 _HUGE = 10
