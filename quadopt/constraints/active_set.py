@@ -173,6 +173,8 @@ class _Search(NamedTuple):
         if not len(free):
             return w, None
         face = self.faces.solve(free, w, self._face_controls(w[free]))
+        if face.solution.objective > 0:  # worse than zero: doubt has let a wild start stand
+            face = self.faces.solve(free, w, self._face_controls(0 * w[free]))
         # In float64 a face only steers the search, so one that stalled will do.
         steers = not self.precise and face.status in (Status.DOUBTFUL, Status.STALLED)
         if not (steers or face.solution.converged or self.controls.tol is not None):

@@ -84,11 +84,10 @@ def _one(
     constraints: Constraints | None,
     controls: Controls,
 ) -> Solution:
-    began, start = perf_counter(), faces.head_start(bounds, constraints, controls)
-    if isinstance(start, Solution):
-        return start
-    controls = controls if start is None else controls._replace(w0=start)
-    solution = _by_its_method(quadratic, faces, bounds, constraints, controls)
+    began, solution = perf_counter(), faces.head_start(bounds, constraints, controls)
+    if not isinstance(solution, Solution):
+        controls = controls if solution is None else controls._replace(w0=solution)
+        solution = _by_its_method(quadratic, faces, bounds, constraints, controls)
     solution.active, solution.seconds = bounds and bounds.active(solution.w), perf_counter() - began
     return solution
 

@@ -50,6 +50,6 @@ def solve_lifted(
         raise
     assert found.multipliers is not None and found.bound_multipliers is not None
     return replace(
-        found, w=found.w[:d], active=bounds and bounds.active(found.w[:d]),
+        found, w=found.w[:d],
         multipliers=found.multipliers[: len(lower)], bound_multipliers=found.bound_multipliers[:d],
     )  # fmt: skip

@@ -234,8 +234,10 @@ def test_ridge_with_constraints(rng):
     assert error(wide.coef, np.linalg.pinv(X[:2]) @ y[:2]) < 1e-12
 
 
+@pytest.mark.parametrize("seed", [0, 8, 9])
 @pytest.mark.parametrize("rows", [60, 400])
-def test_smooth_non_negative_fits(rng, rows):
+def test_smooth_non_negative_fits(seed, rows):
+    rng = np.random.default_rng(seed)
     X = np.exp(-np.linspace(0, 5, rows)[:, None] * np.geomspace(0.05, 50, 300))
     y = X[:, [90, 150, 210]].sum(axis=1) + 0.01 * rng.standard_normal(rows)
     fit = quadopt.ridge(X, y, 0, lower=0)
