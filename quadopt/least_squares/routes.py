@@ -1,6 +1,7 @@
 """Ridge as an adapter: follow `plan`, and hand each route's quadratic to the one loop."""
 
 from collections.abc import Callable
+from math import inf
 from time import perf_counter
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from quadopt.linalg.abilities import Effort
 from quadopt.linalg.blas import matmul
 from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.factor import DOUBLE, Factor
-from quadopt.linalg.vectors import least, norms
+from quadopt.linalg.vectors import least, norms, relative_size
 from quadopt.solution import Solution, side_by_side
 from quadopt.solvers.auto import ASKED, CHOLESKY
 from quadopt.solvers.cg import ConjugateGradient
@@ -38,6 +39,7 @@ from quadopt.types import Array, Index, PerColumn
 
 _STEPS_WITHOUT_PENALTY = 2000  # CG takes about so many, so a sparse factor may cost as much
 _LEAST_CROSS = 1e-250  # a ZᵀT below this, from a tiny T, has terms that underflowed
+_TOUCH = 1e-3  # of w; a longer second move would follow the noise in the null vectors
 _SHORTCUTS = without_empty_columns, from_a_sample
 _QR = {Form.STACKED_QR: stacked_qr, Form.ROW_SPACE_QR: row_space_qr}
 
@@ -212,8 +214,9 @@ def _by_factor(
     outcome = _refined(design, penalty, factor, w, own)
     solution = outcome.solution
     # The fit is the same, so the verdict stands. A second move takes up what the first cancelled.
-    for _ in range(2):
-        if not (move := factor.shortening(solution.w, penalty)).any():
+    for longest in inf, _TOUCH:
+        move = factor.shortening(solution.w, penalty)
+        if not move.any() or relative_size(move, solution.w, factor.scale) > longest:
             break
         shorter = two_sum(solution.w, move)
         solution.w = shorter.high
