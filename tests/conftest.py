@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# Idle BLAS threads should sleep, or they would spin against the other test process.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
