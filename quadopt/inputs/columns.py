@@ -33,6 +33,14 @@ class Columns(View):
         runs = np.concatenate([column[rows] for column in chosen], dtype=np.float64)
         return runs.reshape(len(chosen), -1).T
 
+    def times(self, rows: slice, w: Array) -> Array:
+        """Return these rows' product with a vector, which needs no gathering."""
+        out = np.multiply(self.columns[0][rows], w[0], dtype=np.float64)
+        term = np.empty(len(out))
+        for column, weight in zip(self.columns[1:], w[1:]):
+            out += np.multiply(column[rows], weight, out=term, dtype=np.float64)
+        return out
+
 
 class KeptRows(View):
     """Some of the rows of a dense table."""

@@ -69,7 +69,7 @@ def as_table(
     elif nw.dependencies.is_pandas_dataframe(X):
         table = _from_pandas(X, name, order)
     elif nw.dependencies.is_polars_dataframe(X) and _plain_polars(X, order):
-        table = Table(X.to_numpy().astype(np.float64, copy=False), list(X.columns))
+        table = _from_plain_polars(X)
     elif hasattr(X, "npartitions") and hasattr(X, "columns"):
         raise TypeError(f"{name} is a Dask frame, which this call cannot take. Compute it first.")
     elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
@@ -116,11 +116,17 @@ def _worth_joining(rows: int, columns: int) -> bool:
 
 
 def _plain_polars(frame: Unchecked, order: Names | None) -> bool:
-    """Say whether one call should convert a frame, as it holds plain numbers, in order."""
-    if not _worth_joining(*frame.shape) or (order is not None and frame.columns != order):
+    """Say whether a frame holds plain numbers, in order, so that no column needs a check."""
+    if not all(frame.shape) or (order is not None and frame.columns != order):
         return False
     kinds = {kind.__name__ for kind in set(map(type, frame.dtypes))}
     return kinds <= {"Float64", "Float32", "Int64", "Int32"}
+
+
+def _from_plain_polars(frame: Unchecked) -> Table:
+    if _worth_joining(*frame.shape):
+        return Table(frame.to_numpy().astype(np.float64, copy=False), frame.columns)
+    return Table(Columns([column.to_numpy() for column in frame.get_columns()]), frame.columns)
 
 
 def _from_pandas(frame: Unchecked, name: str, order: Names | None) -> Table:

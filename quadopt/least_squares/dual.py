@@ -34,6 +34,7 @@ from quadopt.linalg.vectors import (
 from quadopt.types import EPS, Array
 
 _LIFT_ROUNDING = 12  # in ε, the rounding of Zᵀα against the size of its terms
+_CLEARLY_RIGHT, _CLEARLY_WRONG = 1e-12, 1e-8  # relative errors that any verdict passes; fails
 _FEW_ENTRIES = 10_000  # where rounding does not average out, and QR costs next to nothing
 
 
@@ -156,8 +157,17 @@ class DualLeastSquares(Quadratic):
         )
 
     def error(self, correction: Array, point: Point, scale: Array) -> float:
-        change = self.A.lift(correction)
-        return relative_size(change, self._coef(point), np.sqrt(self.primal_diagonal))
+        # With Aδ = r, ‖P^½ lift(δ)‖² = δᵀr − μδᵀδ. Where that is clear, it saves a pass over X.
+        A, coef = self.A, self._coef(point)
+        if A.free_columns is None and not self.design.small:
+            energy, metric = np.abs(dots(correction, point.r)), 1 / A.inverse
+            most = bounded_error(energy**0.5, coef, metric, self.primal_diagonal)
+            if _CLEARLY_RIGHT >= most > 0:
+                return most
+            reach = np.maximum(energy - 2 * A.mu * dots(correction, correction), 0) ** 0.5
+            if (at_least := worst_ratio(reach / sqrt(metric.max()), norms(coef))) > _CLEARLY_WRONG:
+                return at_least
+        return relative_size(A.lift(correction), coef, np.sqrt(self.primal_diagonal))
 
     def error_bound(self, point: Point) -> float:
         if not self.A.mu:

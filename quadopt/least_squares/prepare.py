@@ -19,6 +19,9 @@ from quadopt.least_squares.wide import WideDesign
 from quadopt.linalg import memory
 from quadopt.types import EPS, Array
 
+# A frame's columns give blocks only short runs, so one copy stays quicker up to so many entries.
+HELD_BY_COLUMN, _FEW_COLUMNS = 1_500_000, 100
+
 
 class FirstPass(NamedTuple):
     """What a fit will ask of X, so that the first pass can do some of it."""
@@ -39,14 +42,17 @@ def make_design(data: Data, centre: bool, first: FirstPass = PRODUCTS_ONLY) -> S
         return SparseDesign(data, centre)
     if isinstance(data.table.values, Products):
         return cast(StoredDesign, MatrixFreeDesign(data, centre))  # only for a single fit
-    if n * d <= SMALL:
+    X = data.table.values
+    by_column = not isinstance(X, np.ndarray) or X.flags.f_contiguous
+    held = first.one_fit and by_column and d < min(n, _FEW_COLUMNS) and n * d <= HELD_BY_COLUMN
+    if n * d <= SMALL or held:
         design = SmallDesign(data, centre)
+        design.small = n * d <= SMALL
         if not isfinite(design.cross.sum()):
             data.table.check_finite()
         return design
     form, (short, long) = BlockedDesign if d < n else WideDesign, sorted((n, d))
     if first.direct and (first.uniform or d < n) and memory.fits(32 * short**2):
-        X = data.table.values
         scattered = not isinstance(X, np.ndarray) or min(X.strides) != X.itemsize
         single = not first.exact and single_pays(long, short, data.y[0].size, scattered)
         return form(data, centre, single)

@@ -15,6 +15,7 @@ from quadopt.linalg.threads import over_blocks
 from quadopt.linalg.vectors import as_rows
 from quadopt.types import EPS, Array, Index, Matrix, PerColumn
 
+_RUN = 8192  # entries, as many as NumPy handles at a time
 _IMPLICIT_MEAN = 32  # mean² over variance, up to which products may centre implicitly
 
 
@@ -90,6 +91,19 @@ def snapped(mean: Array, row: Array, terms: int) -> Array:
     return np.where(abs(mean - row) < terms * EPS * abs(row), row, mean)
 
 
+def _less(X: Array, row: Array) -> Array:
+    """Return X − row. NumPy broadcasts slowly along short rows, so they are taken in runs."""
+    (n, d), run = X.shape, _RUN // len(row)
+    if not X.flags.c_contiguous or run < 2:
+        return X - row
+    out, whole = np.empty((n, d)), n - n % run
+    np.subtract(
+        X[:whole].reshape(-1, run * d), np.tile(row, run), out=out[:whole].reshape(-1, run * d)
+    )
+    np.subtract(X[whole:], row, out=out[whole:])
+    return out
+
+
 class SmallDesign(StoredDesign):
     """Z and T held whole, because they are no larger than a few blocks."""
 
@@ -112,7 +126,7 @@ class SmallDesign(StoredDesign):
             first, long = self.heaviest, self.n > 1000 or X.size > 50_000
             self.shift = snapped(matmul(X.T, share), X[first], self.n) if long else X[first]
             self.y_shift = y[first]
-            X, y = X - self.shift, y - self.y_shift
+            X, y = _less(X, self.shift) if long else X - self.shift, y - self.y_shift
             self.offset, self.y_offset = matmul(X.T, share), matmul(y.T, share)
             # Only its square reaches the fit, so a tiny offset can stay.
             if not (long and np.all(abs(self.offset) <= 1e-11 * abs(X[first]))):

@@ -27,19 +27,29 @@ class WideDesign(StoredDesign):
         share, heaviest, few = s / self.total, self.heaviest, self.y[0].size < MANY_TARGETS
         targets = self.weighted(self.targets()) if few else np.empty((self.n, 0))
         self.shift, self.offset, self.squares = np.zeros((3, d))
-        cross = np.empty((d, *targets.shape[1:]))
+        cross, sums = np.empty((d, *targets.shape[1:])), targets.sum(axis=0)
+
+        def moments(panel: Array) -> tuple[Array, Array]:
+            mean, rows = centre * (share @ panel), self.weighted(panel)
+            return mean, np.einsum("ij,ij->j", rows, rows) - self.total * mean**2
 
         def measured(panels: Panels) -> Panels:
-            buffer = None
+            centred = buffer = None
             for columns, panel in panels:
-                if centre:
-                    mean = snapped(share @ panel, panel[heaviest], self.n)
-                    buffer = _like(panel, buffer, np.float64)
-                    panel = np.subtract(panel, mean, out=buffer)
-                    self.shift[columns], self.offset[columns] = mean, share.dot(panel)
-                cross[columns] = block_product(panel.T, targets)
-                panel = self.weighted(panel)
-                self.squares[columns] = np.einsum("ij,ij->j", panel, panel)
+                mean, squares = moments(panel)
+                self.shift[columns] = mean
+                if centre and not near_zero(mean, squares, self.total):  # they have cancelled
+                    self.shift[columns] = shift = snapped(mean, panel[heaviest], self.n)
+                    panel = np.subtract(panel, shift, out=(centred := _like(panel, centred, "d")))
+                    mean, squares = moments(panel)
+                    self.offset[columns] = mean
+                self.squares[columns] = np.maximum(squares, 0)
+                cross[columns] = block_product(panel.T, targets) - np.multiply.outer(mean, sums)
+                if gram is not None:  # what is left of the mean can come off after rounding
+                    buffer = _like(panel, buffer, PRECISION[gram])
+                    buffer[...] = panel
+                    buffer -= mean.astype(buffer.dtype)
+                    panel = self.weighted(buffer)
                 yield columns, panel
 
         if gram is None:
@@ -49,8 +59,7 @@ class WideDesign(StoredDesign):
         if not np.isfinite(self.squares).all():
             data.table.check_finite()
         if few:
-            self.cross = cross - np.multiply.outer(self.offset, targets.sum(axis=0))
-        self.squares = np.maximum(self.squares - self.total * self.offset**2, 0)
+            self.cross = cross
         self.near_zero = near_zero(self.shift, self.squares, self.total)
         self.implicit = self.shift + self.offset if self.near_zero else self.offset
 
@@ -70,7 +79,7 @@ class WideDesign(StoredDesign):
         def work(panels: Panels) -> Array:
             lower, buffer = np.zeros((self.n, self.n), PRECISION[single], "F"), None
             for _, panel in prepare(panels):
-                if single or not panel.flags.forc:
+                if panel.dtype != lower.dtype or not panel.flags.forc:
                     buffer = _like(panel, buffer, lower.dtype)
                     buffer[...] = panel
                     panel = buffer

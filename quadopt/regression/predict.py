@@ -5,11 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+from quadopt.inputs.columns import Columns
 from quadopt.inputs.products import Products
 from quadopt.inputs.tables import Table, as_table
-from quadopt.linalg.blas import UNTHREADED_PRODUCT
+from quadopt.linalg.blas import UNTHREADED_PRODUCT, block_product
 from quadopt.linalg.threads import over_blocks
 from quadopt.types import Array, Names, PerColumn, TableLike
+
+_LONG_RUN = 40_000  # rows of one column, so that threads seldom wait for the GIL
 
 
 def features(X: TableLike, names: Names | None, d: int, products: bool = False) -> Table:
@@ -34,16 +37,21 @@ def linear_map(table: Table, coef: Array, intercept: PerColumn) -> Array:
     def work(blocks: Iterable[slice]) -> bool:
         finite = True
         for rows in blocks:
-            block = np.matmul(X[rows].astype(np.float64, copy=False), coef, out=out[rows])
+            if isinstance(X, Columns) and coef.ndim == 1:
+                block = X.times(rows, coef)
+            else:
+                block = block_product(X[rows].astype(np.float64, copy=False), coef)
             finite &= np.isfinite(block.sum())  # a NaN or infinity in X always shows here
-            block += intercept
+            np.add(block, intercept, out=out[rows])
         return finite
 
-    if n * d <= UNTHREADED_PRODUCT:
+    apart = isinstance(X, Columns)
+    if n * d <= UNTHREADED_PRODUCT or (apart and coef.ndim == 1 and n < _LONG_RUN):
         with np.errstate(all="ignore"):
             finite = work([slice(None)])
     else:
-        finite = all(over_blocks(work, n, max(256, 2**18 // d)))
+        step = _LONG_RUN if apart and coef.ndim == 1 else max(4096 if apart else 256, 2**18 // d)
+        finite = all(over_blocks(work, n, step))
     if not finite:
         table.check_finite()
     return out
