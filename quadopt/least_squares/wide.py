@@ -67,9 +67,13 @@ class WideDesign(StoredDesign):
         """Hand each thread its columns of X, in float64, and in place if BLAS can read them so."""
 
         def read(slices: Iterator[slice]) -> Panels:
+            buffer = None
             for columns in slices:
-                panel = self.raw(columns=columns)
-                yield columns, panel if readable(panel) else panel.astype(np.float64, order="K")
+                if not readable(panel := self.raw(columns=columns)):
+                    buffer = _like(panel, buffer, np.float64)
+                    buffer[...] = panel
+                    panel = buffer
+                yield columns, panel
 
         return over_blocks(lambda s: work(read(s)), self.d, max(512, 2**17 // self.n), most)
 
@@ -91,10 +95,11 @@ class WideDesign(StoredDesign):
 
     def row_gram(self, scale: Array, single: bool) -> Array:
         def prepared(panels: Panels) -> Panels:
+            buffer = None
             for columns, panel in panels:
-                panel = panel - self.shift[columns]
-                panel *= scale[columns]
-                yield columns, self.weighted(panel)
+                buffer = np.subtract(panel, self.shift[columns], out=_like(panel, buffer, "d"))
+                buffer *= scale[columns]
+                yield columns, self.weighted(buffer)
 
         return self._outer(prepared, single)
 

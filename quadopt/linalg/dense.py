@@ -14,6 +14,7 @@ from quadopt.types import Array
 
 EPS32 = 2.0**-23
 _SOUND_PIVOT = 1e-3  # the share of a column's squared length that float32 resolves well
+_INVERTED_FROM = 256  # right-hand sides, and twice the order, that repay inverting L
 
 
 class DenseFactor(CholeskyFactor):
@@ -121,6 +122,11 @@ def cholesky_solve(lower: Array, b: Array) -> Array:
     """Return (LLᵀ)⁻¹b."""
     if b.ndim == 1:  # dpotrs treats a vector as a matrix, at several times the cost
         return blas.dtrsv(lower, blas.dtrsv(lower, b, 1, 0, 1), 1, 0, 1, 1, 0, 1)
+    if b.shape[1] >= max(2 * len(b), _INVERTED_FROM):
+        # Products with L⁻¹ run three times as fast, and round by √κ·ε where the factor has κε.
+        inverse = lapack.dtrtri(lower, 1)[0]
+        half = blas.dtrmm(1.0, inverse, b.T, side=1, lower=1, trans_a=1)
+        return blas.dtrmm(1.0, inverse, half, side=1, lower=1, overwrite_b=1).T
     return lapack.dpotrs(lower, b, 1)[0]
 
 

@@ -36,7 +36,9 @@ def column_norms(M: Array) -> Array:
 
 def peaks(v: Array) -> PerColumn:
     """Return the size of each column's largest entry."""
-    return abs(v.item(idamax(v))) if v.ndim == 1 else np.abs(v).max(axis=0)
+    if v.ndim == 1:
+        return abs(v.item(idamax(v)))
+    return np.abs(v).max(axis=0) if v.size <= _CACHED else np.maximum(v.max(0), -v.min(0))
 
 
 def scaled_peaks(scale: Array, v: Array) -> PerColumn:

@@ -18,6 +18,7 @@ from quadopt.inputs.sparse import as_csr
 from quadopt.least_squares.bounded import solve_bounded
 from quadopt.least_squares.coordinates import Coordinates, Metric
 from quadopt.least_squares.decomposition import decompose
+from quadopt.least_squares.design import MANY_TARGETS
 from quadopt.least_squares.penalty import MatrixPenalty, Penalty, is_shared
 from quadopt.least_squares.pencil import Pencil
 from quadopt.least_squares.plan import PENCIL_FROM, SPECTRUM_UP_TO
@@ -212,12 +213,15 @@ class Source(ABC):
     def _calm(self) -> AbstractContextManager[None]:
         """Keep idle BLAS threads from spinning against our own passes over X."""
         design = self.design
-        return calm_blas(0 if design.small or design.y[0].size > 100 else min(design.n, design.d))
+        threaded = design.small or design.y[0].size > MANY_TARGETS
+        return calm_blas(0 if threaded else min(design.n, design.d))
 
     @contextmanager
     def decomposing(self) -> Iterator[None]:
         """Silence overflow, which the results show."""
-        with np.errstate(all="ignore"), self._calm():
+        design = self.design
+        order = 0 if design.y[0].size > MANY_TARGETS else min(design.n, design.d)
+        with np.errstate(all="ignore"), calm_blas(order):
             yield
 
     def check_squarable(self) -> None:

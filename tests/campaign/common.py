@@ -30,7 +30,7 @@ def lowered_thresholds(rng):
         {"linalg.sparse.operator.DENSE_UP_TO": 0, "solvers.auto.DENSE_UP_TO": 0},
         {"least_squares.plan.SINGLE_FROM": 0, "least_squares.plan.SINGLE_FROM_WORK": 0},
         {"least_squares.plan.SIDE_PER_TARGET": 0, "linalg.operators.SINGLE_FROM_ORDER": 0}
-        | {"least_squares.prepare.HELD_BY_COLUMN": 0},
+        | {"least_squares.prepare.HELD_BY_COLUMN": 0, "linalg.dense._INVERTED_FROM": 0},
         {f"{module}.COMPILED_FROM": 0 for module in _COMPILING},
         {"least_squares.plan.STACKED_QR_UP_TO": 0, "least_squares.plan.SPARSE_DUAL_UP_TO": 0}
         | {"least_squares.sparse_gram.PENCIL_FROM": 0},

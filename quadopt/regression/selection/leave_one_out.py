@@ -67,7 +67,9 @@ class LeaveOneOut:
         if k < len(missed.T):
             residuals = np.stack([W.dot(missed * c[:, [j]]) for j in range(k)], axis=2)
         else:
-            residuals = np.stack([(W * share).dot(c) for share in missed.T], axis=1)
+            residuals = np.empty((len(W), len(missed.T), k))
+            for j, share in enumerate(missed.T):
+                np.matmul(W * share, c, out=residuals[:, j])
         if not self.saturated:
             residuals += (design.targets(rows).reshape(-1, k) - W.dot(c))[:, None]
         W *= W
