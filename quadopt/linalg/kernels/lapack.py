@@ -19,6 +19,7 @@ Block: TypeAlias = tuple[int, int]  # the address of its first entry, and its le
 
 LOWER = LEFT = 0
 RIGHT, TRANSPOSED, PLAIN = 1, 2, 3
+_INTEGER = np.dtype(integer())
 _LETTERS = np.array(list(b"LRTN"), np.uint8)
 
 
@@ -33,7 +34,7 @@ _dsyrk, _dsymm, _dgemm = _routine("dsyrk", 10), _routine("dsymm", 12), _routine(
 
 def scratch() -> Scratch:
     """Return new room for the arguments of one call."""
-    return _LETTERS, np.zeros(2), np.zeros(6, integer())
+    return _LETTERS, np.zeros(2), np.zeros(6, _INTEGER)
 
 
 @inlined
