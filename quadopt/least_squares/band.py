@@ -57,7 +57,7 @@ class BandPencil(Pencil):
     def _in_lanes(self, lams: Array, finish: Callable[[Array, Array, Array], Array]) -> Array:
         """Join finish(R, left, freedom) for eight penalties at a time, along the last axis."""
         size, balanced = self.design.d * self.step, self.balanced
-        memory.require(8 * WIDTH * size * workers(), "The search", "Use fewer targets at a time.")
+        memory.require(8 * WIDTH * size * workers(), "The search", "Use fewer targets or threads.")
         padded = np.resize(lams, (-(-len(lams) // WIDTH), 1, WIDTH))
 
         def work(blocks: Iterator[slice]) -> list[Array]:

@@ -21,7 +21,7 @@ from quadopt.types import EPS, Array, Matrix
 SINGLE_FROM_ORDER = 1200  # where a float32 factor saves more than its refinement costs
 SMALL_ORDER = 200  # up to which a solve takes about as long as the loop's bookkeeping
 TINY_ORDER = 64  # up to which all the entries, and a factor, cost no more than a few estimates
-USE_CG = 'Use solver="cg", which needs only products with A.'
+USE_CG = 'A solve without constraints can use solver="cg", which needs only products with A.'
 
 
 class Operator(ABC):
