@@ -73,7 +73,8 @@ def as_table(
     elif hasattr(X, "npartitions") and hasattr(X, "columns"):
         raise TypeError(f"{name} is a Dask frame, which this call cannot take. Compute it first.")
     elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        names = _matched(list(frame.columns), order, name)
+        given = frame.columns
+        names: Names = [given[j] for j in _places(list(given), order, name)]
         table = _from_columns([frame.get_column(str(key)) for key in names], names, name)
     elif isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame. Collect it first.")
@@ -98,16 +99,20 @@ def row_labels(value: Unchecked) -> Labels:
     return value.index if pandas and isinstance(value, pandas.Series | pandas.DataFrame) else None
 
 
-def _matched(names: Names, order: Names | None, name: str) -> Names:
-    present = set(names)
-    if len(present) < len(names):
-        repeated = [key for key, count in Counter(names).items() if count > 1]
+def _places(names: Names, order: Names | None, name: str) -> list[int]:
+    """Return where each wanted column is."""
+
+    def keys(labels: Names) -> Names:  # one NaN must equal another
+        return [np.nan if isinstance(key, float) and key != key else key for key in labels]
+
+    present = keys(names)
+    wanted, counts = present if order is None else keys(order), Counter(present)
+    if repeated := [key for key in dict.fromkeys(wanted) if counts[key] > 1]:
         raise ValueError(f"{name} has repeated column names, {repeated}. Rename them.")
-    if order is None:
-        return names
-    if missing := [key for key in order if key not in present]:
+    if missing := [key for key in wanted if not counts[key]]:
         raise ValueError(f"{name} lacks the columns {missing}, which the fit has.")
-    return list(order)
+    place = {key: j for j, key in enumerate(present)}
+    return [place[key] for key in wanted]
 
 
 def _worth_joining(rows: int, columns: int) -> bool:
@@ -131,9 +136,10 @@ def _from_plain_polars(frame: Unchecked) -> Table:
 
 def _from_pandas(frame: Unchecked, name: str, order: Names | None) -> Table:
     given = frame.columns.tolist()
-    names = _matched(given, order, name)
-    if names != given:
-        frame = frame[names]
+    places = _places(given, order, name)
+    names = given if order is None else list(order)
+    if places != list(range(len(given))):
+        frame = frame.iloc[:, places]
     dtypes = set(frame.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
         if _worth_joining(*frame.shape):  # which copies nothing if it is one block

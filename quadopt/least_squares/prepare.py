@@ -48,7 +48,7 @@ def make_design(data: Data, centre: bool, first: FirstPass = PRODUCTS_ONLY) -> S
     if n * d <= SMALL or held:
         design = SmallDesign(data, centre)
         design.small = n * d <= SMALL
-        if not isfinite(design.cross.sum()):
+        if n == 1 or not isfinite(design.cross.sum()):  # a single zero in T would hide a NaN
             data.table.check_finite()
         return design
     form, (short, long) = BlockedDesign if d < n else WideDesign, sorted((n, d))

@@ -41,7 +41,7 @@ def linear_map(table: Table, coef: Array, intercept: PerColumn) -> Array:
                 block = X.times(rows, coef)
             else:
                 block = block_product(X[rows].astype(np.float64, copy=False), coef)
-            finite &= np.isfinite(block.sum())  # a NaN or infinity in X always shows here
+            finite &= np.isfinite(block.sum())  # a NaN or infinity in X shows here
             np.add(block, intercept, out=out[rows])
         return finite
 
@@ -52,6 +52,6 @@ def linear_map(table: Table, coef: Array, intercept: PerColumn) -> Array:
     else:
         step = _LONG_RUN if apart and coef.ndim == 1 else max(4096 if apart else 256, 2**18 // d)
         finite = all(over_blocks(work, n, step))
-    if not finite:
+    if not finite or d == 1:  # NumPy takes a single zero times anything as zero
         table.check_finite()
     return out

@@ -161,3 +161,32 @@ def test_names_are_matched(rng):
         quadopt.ridge(frame, pd.Series(y)[::-1], 1.0)
     with pytest.raises(ValueError, match=r"lam .* differs at \['c'\]"):
         quadopt.ridge(frame, y, pd.Series({"a": 1, "b": 1, "d": 1}))
+
+
+@pytest.mark.parametrize("names", [[False, True], [1.0, np.nan], ["a", None]])
+def test_odd_column_names_are_matched(rng, names):
+    X, y = regression(rng, 6, 2)
+    fit = quadopt.ridge(pd.DataFrame(X, columns=names), y, 1)
+    new = pd.DataFrame(X[:2, ::-1], columns=names[::-1])
+    assert fit.predict(new) == pytest.approx(X[:2] @ fit.coef)
+    extra = pd.DataFrame(np.ones((2, 2)), columns=["z", "z"])
+    assert fit.predict(pd.concat([extra, new], axis=1)) == pytest.approx(X[:2] @ fit.coef)
+
+
+def test_a_zero_hides_no_nan():
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        quadopt.ridge([[1], [2]], [-1, -2], 1, lower=0).predict([[np.nan], [1]])
+    for centre in False, True:
+        with pytest.raises(ValueError, match=r"(?i)nan"):
+            quadopt.ridge([[np.nan, 1]], [0], 1, fit_intercept=centre)
+
+
+@pytest.mark.parametrize("shape", [(9000, 70), (50_000, 40), (300, 3000)])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_large_frames_fit_and_predict_as_arrays_do(rng, shape, frame):
+    X, y = regression(rng, *shape)
+    X[:, 1], X[:, 2] = X[:, 1].round(), X[:, 2] + 1e6
+    table = frame({f"x{j}": x.astype(int) if j == 1 else x.copy() for j, x in enumerate(X.T)})
+    fit = quadopt.ridge(table, y, 1, fit_intercept=True)
+    assert error(fit.coef, qr_ridge(X, y, 1, True)[0]) < 1e-9
+    assert error(fit.predict(table) - fit.intercept, X @ fit.coef) < 1e-13
