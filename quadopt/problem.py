@@ -230,6 +230,7 @@ class QuadraticProblem:
             w is as small as the accuracy promise says.
         max_iter : int, optional
             The most steps. By default 1,000 + 20d for CG, and otherwise 100,000.
+            With bounds a step is a whole solve, and the default is 100 + 10d.
         w0 : array_like of b's shape, optional
             A warm start.
         callback : callable, optional

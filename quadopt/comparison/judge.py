@@ -17,9 +17,8 @@ from quadopt.problem import Posed
 from quadopt.solvers.auto import CHOLESKY
 from quadopt.solvers.driver import minimise
 from quadopt.solvers.verdict import ITERATIVE_FLOOR
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, PROMISED, Array
 
-_OPTIMAL = 1e-9  # the error in the optimality conditions that is promised
 _FACTORED_UP_TO = 2000  # the order up to which the reference is Cholesky, whatever A is
 _TOUCHING = 1e-8  # of w, the distance at which an interior-point method has reached a bound
 
@@ -111,6 +110,6 @@ class Judge:
             return "" if residual <= self.tol else f"its residual is above tol={self.tol:g}"
         if self.reference is None:
             return "there is no reference to judge it by"
-        if self.by_conditions and residual <= _OPTIMAL:
+        if self.by_conditions and residual <= PROMISED:
             return ""
         return "" if error <= self.allowed else f"its error is above {self.allowed:.0e}"

@@ -1,4 +1,4 @@
 """Bounds and linear constraints."""
 
-# As `Solution.solver`, the methods that allow a singular A, whose minimiser may not be unique.
+# As `Solution.solver`, the two methods on K. Under them the minimiser may not be unique.
 ACTIVE_SET, INTERIOR = "active set", "interior point"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadopt.constraints.driver import Step, Stuck, concluded, follow
+from quadopt.constraints.driver import Iterate, Stuck, concluded, follow
 from quadopt.constraints.faces import Faces, filled, restriction
 from quadopt.constraints.guess import guess
 from quadopt.constraints.projected import projected
@@ -61,7 +61,7 @@ def minimise_bounded(
     start = quadratic.point(np.clip(0.0 if controls.w0 is None else controls.w0, *bounds))
     method, reason = "bounds", "no solve ran"
 
-    def measured(visit: _Visit) -> Step:
+    def measured(visit: _Visit) -> Iterate:
         nonlocal method, reason
         (w, r, _), face = visit.point, visit.face
         if face is not None:
@@ -70,7 +70,7 @@ def minimise_bounded(
         residual, objective = measure(quadratic, bounds, visit.point)
         evidence = Evidence.ACTIVE_SET if visit.optimal else Evidence.RESIDUAL
         z = r - bounds.unexplained(w, r)
-        return Step(method, reason, w, np.zeros(0), z, residual, objective, evidence, objective)
+        return Iterate(method, reason, w, np.zeros(0), z, residual, objective, evidence, objective)
 
     steps = map(measured, _Search(quadratic, faces, bounds, controls).visits(start))
     budget = 100 + 10 * len(start.w) if controls.max_iter is None else controls.max_iter

@@ -1,4 +1,4 @@
-"""The one loop over a method's steps, under bounds or constraints, and its `Solution`."""
+"""The loop that all methods for bounds or constraints share, and its `Solution`."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +12,7 @@ from quadopt.solvers.verdict import Evidence, Status, certify_optimum
 from quadopt.types import Array
 
 
-class Step(NamedTuple):
+class Iterate(NamedTuple):
     """A point that a method has reached, in the caller's units. Methods only measure."""
 
     method: str
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     error: float
     objective: float
     evidence: Evidence
-    rank: float  # if none is certified, the lowest is returned
+    merit: float  # if none is certified, the lowest wins: the objective if all are feasible
     dubious: bool = False  # whether it could pass even if there were no optimum
 
 
@@ -34,12 +34,14 @@ class Stuck(Exception):
 class Course(NamedTuple):
     """Where the steps led."""
 
-    best: Step
+    best: Iterate
     trace: Trace
     stop: str  # why they ended, if they had to
 
 
-def follow(start: Step, steps: Iterator[Step], controls: Controls, budget: int | None) -> Course:
+def follow(
+    start: Iterate, steps: Iterator[Iterate], controls: Controls, budget: int | None
+) -> Course:
     """Take steps until one is certified, or is on the active set and so cannot be bettered."""
     best, trace, stop = start, [(start.error, start.objective)], ""
     with progress_bar(controls.progress, "step") as bar:
@@ -50,11 +52,10 @@ def follow(start: Step, steps: Iterator[Step], controls: Controls, budget: int |
                     controls.callback(step.w.copy())
                 if bar is not None:
                     bar.update()
-                if step.z is not None and (
-                    step.evidence is Evidence.ACTIVE_SET or _passes(step, controls.tol)
-                ):
+                sure = step.z is not None and not step.dubious
+                if step.evidence is Evidence.ACTIVE_SET or (sure and _passes(step, controls.tol)):
                     return Course(step, trace, "")
-                if best.z is None or (step.z is not None and step.rank <= best.rank):
+                if best.z is None or (step.z is not None and step.merit <= best.merit):
                     best = step
             stop = f"it reached max_iter={budget}. Raise it"
         except Stuck as error:
@@ -78,5 +79,5 @@ def concluded(course: Course, controls: Controls) -> Solution:
     )  # fmt: skip
 
 
-def _passes(step: Step, tol: float | None, final: bool = False) -> bool:
+def _passes(step: Iterate, tol: float | None, final: bool = False) -> bool:
     return certify_optimum(step.evidence, step.error, tol, final).status is Status.CERTIFIED

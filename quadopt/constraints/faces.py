@@ -9,7 +9,7 @@ from quadopt.linalg.factor import DOUBLE
 from quadopt.linalg.operators import Operator
 from quadopt.linalg.quadratic import Quadratic
 from quadopt.solution import Solution
-from quadopt.solvers.auto import CHOLESKY
+from quadopt.solvers.auto import ASKED, CHOLESKY
 from quadopt.solvers.driver import Outcome, minimise
 from quadopt.solvers.protocol import Solver, restricted
 from quadopt.types import Array
@@ -28,7 +28,11 @@ class Faces:
         if len(free) == len(w):
             return minimise(self.quadratic, self.solver, controls)
         solver = restricted(self.solver or like_the_whole(self.quadratic), free, len(w))
-        return minimise(Face(self.quadratic, free, w), solver, controls)
+        outcome = minimise(Face(self.quadratic, free, w), solver, controls)
+        if solver and not self.solver:
+            found = outcome.solution
+            found.reason = "A has been factored" + found.reason.removeprefix(ASKED)
+        return outcome
 
     def by_updating(self, bounds: Bounds) -> Array | None:
         """Return the compiled method's guess at the minimiser, where A is dense."""

@@ -8,7 +8,7 @@ import numpy as np
 from quadopt.constraints import ACTIVE_SET, INTERIOR
 from quadopt.constraints.certificates import refuse_if_no_optimum
 from quadopt.constraints.convexity import check_convex
-from quadopt.constraints.driver import Course, Step, Stuck, concluded, follow
+from quadopt.constraints.driver import Course, Iterate, Stuck, concluded, follow
 from quadopt.constraints.methods import Proposal, proposals, proposed
 from quadopt.constraints.program import Program
 from quadopt.constraints.saddle import Saddle
@@ -128,7 +128,7 @@ def unmet_conditions(
 def _stacked(
     d: int, bounds: Bounds | None, constraints: Constraints | None
 ) -> tuple[Matrix, Array]:
-    C, lower, upper = constraints or (np.empty((0, d)), 0.0, 0.0)
+    C, lower, upper = constraints or Constraints.none(d)
     limits = np.empty((2, d + C.shape[0]))
     limits[:, :d] = _NO_BOUNDS if bounds is None else bounds
     limits[0, d:], limits[1, d:] = lower, upper
@@ -172,7 +172,7 @@ def _solved(
             suspected = True
             refuse_if_no_optimum(program, bounded_below=quadratic.semidefinite)
 
-    def steps() -> Iterator[Step]:
+    def steps() -> Iterator[Iterate]:
         for proposal in proposals(program, w0, controls.tol or 0.0, suspect):
             yield _measured(saddle, proposal, controls.tol)
         cause = ", and no proof was found that there is no minimum"
@@ -181,18 +181,18 @@ def _solved(
         raise Stuck(f"rounding stopped all progress{cause}")
 
     w, y = np.zeros(d) if controls.w0 is None else controls.w0, np.zeros(saddle.size - d)
-    start = Step(ACTIVE_SET, "", w, y, None, 1.0, 0.0, Evidence.RESIDUAL, np.inf)
+    start = Iterate(ACTIVE_SET, "", w, y, None, 1.0, 0.0, Evidence.RESIDUAL, np.inf)
     # Holding BLAS to one thread once is quicker than doing so for each small factor.
     with serial_blas() if not saddle.dense and saddle.size < _UNTHREADED_SIZE else nullcontext():
         best, trace, stop = follow(start, steps(), controls, controls.max_iter)
     if best.z is None:
         judged = program.measure(np.append(best.w, best.y) / saddle.x_units)
         best = _measured(saddle, proposed(best.method, judged), controls.tol)
-    if best.dubious and best.rank <= PROMISED:
+    if best.dubious and best.merit <= max(PROMISED, controls.tol or 0.0):
         suspect()
     solution = concluded(Course(best, trace, stop), controls)
     if saddle.rounding:
-        solution.residual = error = best.rank + saddle.rounding
+        solution.residual = error = best.merit + saddle.rounding
         solution.objective -= saddle.rounding / 2 * float(saddle.curvatures @ best.w**2)
         solution.reason += (
             f"; A is indefinite by float32's rounding, so the conditions hold to {error:.0e}"
@@ -201,11 +201,11 @@ def _solved(
     return solution
 
 
-def _measured(saddle: Saddle, proposal: Proposal, tol: float | None) -> Step:
+def _measured(saddle: Saddle, proposal: Proposal, tol: float | None) -> Iterate:
     """Put a proposal into the caller's units. A tol must also cover the shift of a float32 A."""
     method, x, error, objective, judged = proposal
     x = saddle.x_units * x
-    return Step(
+    return Iterate(
         method, _REASONS[method], x[: saddle.d], x[saddle.d :],
         judged and judged.z / saddle.gradient_units,
         error if tol is None else error + saddle.rounding, objective / saddle.weight,

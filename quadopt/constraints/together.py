@@ -6,7 +6,6 @@ from time import perf_counter
 import numpy as np
 
 from quadopt.constraints import ACTIVE_SET
-from quadopt.constraints.program import EXACT
 from quadopt.constraints.saddle import Saddle
 from quadopt.errors import NotPositiveDefiniteError
 from quadopt.inputs.bounds import Bounds
@@ -16,11 +15,10 @@ from quadopt.linalg.operators import factor_of
 from quadopt.linalg.quadratic import Point, Quadratic
 from quadopt.linalg.threads import over_blocks
 from quadopt.solution import Solution
-from quadopt.solvers.verdict import Evidence, columns_in_doubt
-from quadopt.types import Array
+from quadopt.solvers.verdict import Evidence, certify_each, columns_in_doubt
+from quadopt.types import EPS, Array
 
-# One correction is enough where it is this small, and A's least scaled eigenvalue this large.
-_CORRECTION, _EIGENVALUE = 1e-6, 1e-9
+_EIGENVALUE = 1e-9  # A's least scaled one; above it, a correction leaves at most ε over this of it
 _COLUMNS = 256  # at a time
 
 
@@ -38,7 +36,7 @@ def minimise_together(
         return None
     if factor.least_eigenvalue_refined < _EIGENVALUE:
         return None
-    C, lower, upper = constraints or (np.empty((0, d)), 0.0, 0.0)
+    C, lower, upper = constraints or Constraints.none(d)
     shared = bounds is None or not (bounds.lower.strides[1] or bounds.upper.strides[1])
     limits = np.empty((1 if shared else k, 2, d + C.shape[0]))
     for side, (rows, none) in enumerate(((lower, -np.inf), (upper, np.inf))):
@@ -71,7 +69,8 @@ def minimise_together(
         r = quadratic.precise_residual(w)
     x = sweep(saddle.gradient_units * r.T.copy())
     errors, objectives, corrections = measured.T
-    good = (errors <= EXACT) & (corrections <= _CORRECTION)
+    left, weakest = corrections * EPS / _EIGENVALUE, np.full(k, factor.least_eigenvalue_refined)
+    good = certify_each(left, weakest, errors)
     last = (
         float(errors.max(initial=0, where=good)),
         float(objectives.sum(where=good)) / saddle.weight,

@@ -22,6 +22,11 @@ class Constraints(NamedTuple):
     lower: Array
     upper: Array
 
+    @classmethod
+    def none(cls, d: int) -> "Constraints":
+        """Return no rows, on d unknowns."""
+        return cls(np.empty((0, d)), np.empty(0), np.empty(0))
+
 
 def as_constraints(value: Unchecked, d: int, names: "Labels | Names" = None) -> Constraints | None:
     """Stack the caller's constraints, in order. None if there are no rows."""

@@ -180,7 +180,7 @@ class _RidgeFaces(Faces):
         self, bounds: Bounds | None, constraints: Constraints | None, controls: Controls
     ) -> Solution | None:
         """A plain fit keeps more digits than the product, and is the shortest of many."""
-        C, lower, upper = constraints or (np.empty((0, self.design.d)), np.empty(0), np.empty(0))
+        C, lower, upper = constraints or Constraints.none(self.design.d)
         if (lower == upper).any():
             return None
         solution = solve_one(*self.given, self.solver, controls).solution

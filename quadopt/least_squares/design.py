@@ -54,7 +54,7 @@ class Design(ABC):
     """
 
     dense = True
-    small = False
+    small = False  # whether it is so small that threads never pay, and every digit is cheap
     opaque = False  # whether only the caller's function knows X's entries
     data: Data
     behind: Behind | None = None

@@ -31,10 +31,12 @@ from quadopt.linalg.vectors import (
     total,
     worst_ratio,
 )
+from quadopt.solvers.verdict import DIRECT_FLOOR, ITERATIVE_FLOOR, MARGIN
 from quadopt.types import EPS, Array
 
 _LIFT_ROUNDING = 12  # in ε, the rounding of Zᵀα against the size of its terms
-_CLEARLY_RIGHT, _CLEARLY_WRONG = 1e-12, 1e-8  # relative errors that any verdict passes; fails
+_CLEARLY_RIGHT = DIRECT_FLOOR / MARGIN  # an error that every verdict passes
+_UNDERFLOW = 1e-280
 _FEW_ENTRIES = 10_000  # where rounding does not average out, and QR costs next to nothing
 
 
@@ -160,12 +162,13 @@ class DualLeastSquares(Quadratic):
         # With Aδ = r, ‖P^½ lift(δ)‖² = δᵀr − μδᵀδ. Where that is clear, it saves a pass over X.
         A, coef = self.A, self._coef(point)
         if A.free_columns is None and not self.design.small:
-            energy, metric = np.abs(dots(correction, point.r)), 1 / A.inverse
+            step, metric = A.project(correction), 1 / A.inverse
+            energy = np.abs(dots(step, point.r))
             most = bounded_error(energy**0.5, coef, metric, self.primal_diagonal)
-            if _CLEARLY_RIGHT >= most > 0:
+            if most <= _CLEARLY_RIGHT and np.all(energy > _UNDERFLOW):
                 return most
-            reach = np.maximum(energy - 2 * A.mu * dots(correction, correction), 0) ** 0.5
-            if (at_least := worst_ratio(reach / sqrt(metric.max()), norms(coef))) > _CLEARLY_WRONG:
+            reach = np.maximum(energy - 2 * A.mu * dots(step, step), 0) ** 0.5
+            if (at_least := worst_ratio(reach / sqrt(metric.max()), norms(coef))) > ITERATIVE_FLOOR:
                 return at_least
         return relative_size(A.lift(correction), coef, np.sqrt(self.primal_diagonal))
 

@@ -33,7 +33,7 @@ def solve_lifted(
         np.append(X.T @ design.targets(), np.zeros(p)),
     )
     quadratic.semidefinite = True
-    C, lower, upper = rows or (np.empty((0, d)), np.empty(0), np.empty(0))
+    C, lower, upper = rows or Constraints.none(d)
     link = sparse.block_diag([sparse.csr_array((len(lower), c)), sparse.eye_array(p)])
     C = as_csr(sparse.hstack([sparse.vstack([sparse.csr_array(C), penalty.D]), -link]), "C")
     widened = bounds and Bounds(

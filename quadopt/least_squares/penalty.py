@@ -1,4 +1,4 @@
-"""The penalty wᵀΛw. Routes reach Λ only through this class."""
+"""The penalty wᵀΛw. One that is not diagonal is a `MatrixPenalty`, whose D the routes read."""
 
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self

@@ -1,7 +1,8 @@
 """Which routes a least-squares problem takes, in order. Everything here is a pure function.
 
-A route only proposes an answer. The first that `certify` passes is returned. Before
-these, a fit with a penalty for each target tries one spectrum for all, if `spectrum_pays`.
+A route only proposes an answer. The first that `certify` passes is returned. Before these come
+`shortcuts.py`, which shrinks a large problem, and for a penalty on each target one spectrum for
+all, if `spectrum_pays`. With limits, `bounded.py` comes here once for each face.
 """
 
 from enum import Enum, auto

@@ -38,7 +38,7 @@ from quadopt.types import EPS, Array, PerColumn
 
 _SUMMED_AT_ONCE = 256  # BLAS sums a few hundred terms between roundings
 _SERIAL_UP_TO = 2500  # the order; BLAS threads spin after use, which slows the next pass over X
-_MANY_TARGETS = 8  # from which a pass over X would triple the cost of a fit
+_BY_GRAM_FROM = 8  # targets, from which a pass over X would triple the cost of a fit
 _SOUND_GRAM = 3e-3  # the least scaled eigenvalue at which ZᵀZ has lost no digit that is promised
 
 
@@ -155,7 +155,7 @@ class LeastSquares(Quadratic):
 
     def residual(self, w: Array) -> Array:
         design, penalty = self.A.design, self.A.penalty
-        if w.ndim == 2 and w.shape[1] >= _MANY_TARGETS and DOUBLE in design.grams:
+        if w.ndim == 2 and w.shape[1] >= _BY_GRAM_FROM and DOUBLE in design.grams:
             factor = self.A.factors.get(DOUBLE)
             if factor and is_sound(factor, w, _SOUND_GRAM):
                 return self.b - dsymm(1.0, design.gram(), w, lower=1) - penalty.times(w)

@@ -306,3 +306,16 @@ def test_far_limits_and_flat_directions_do_not_hide_an_optimum(seed):
     before = OUTCOMES.total()
     constrained.solvable(np.random.default_rng(seed))
     assert OUTCOMES.total() > before
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+def test_a_tol_never_passes_a_problem_with_no_minimum(tol):
+    with pytest.raises(quadopt.NotPositiveDefiniteError, match="unbounded"):
+        quadopt.solve(np.ones((2, 2)), [1, 1 - 10 * tol], constraints=([1, 1], 0, 5), tol=tol)
+    rows = np.ones((2, 2)), [1, -np.inf], [np.inf, 1 - tol / 10]
+    with pytest.raises(quadopt.InfeasibleError):
+        quadopt.solve([[2, 1], [1, 2]], [1, 1], constraints=rows, tol=tol)
+
+
+def test_the_reason_claims_no_request_that_was_not_made():
+    assert "requested" not in quadopt.solve([[2, 1], [1, 2]], [1, -1], lower=0).reason

@@ -102,3 +102,10 @@ def test_a_solution_names_its_evidence(rng):
     assert "residual" in quadopt.solve(X.T @ X, X[0], tol=1e-3).evidence
     assert "penalty" in quadopt.ridge(X, X[:, 0], 1, solver="cg").solution.evidence
     assert not quadopt.solve(X.T @ X, X[0], "gd", max_iter=1, check=False).evidence
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e6, 1e10])
+def test_far_more_columns_than_unknowns(rng, condition):
+    A, W = spd(rng, 30, condition), rng.standard_normal((30, 300))
+    errors = np.linalg.norm(quadopt.solve(A, A @ W).w - W, axis=0) / np.linalg.norm(W, axis=0)
+    assert errors.max() < 2e-15 * condition
