@@ -44,7 +44,7 @@ class Units:
         self.w *= 2.0 ** pick(rng, 0, 0, -20, 20)
         self.objective = 2.0 ** pick(rng, 0, 0, -40, 40)
 
-    def solve(self, A, b, C, limits, w0=None):
+    def solve(self, A, b, C, limits, w0=None, tol=None):
         rng, d, u = self.rng, len(b), self.w
         rows = pick(rng, np.array, sparse.csr_array)(self.rows[:, None] * C / u)
         problem = quadopt.QuadraticProblem(
@@ -60,7 +60,7 @@ class Units:
             if rng.random() < 0.4:
                 patch.setattr("quadopt.constraints.saddle._SMALL", 0)
                 patch.setattr("quadopt.constraints.saddle._FULL", 1e9)
-            return problem.solve(w0=None if w0 is None else w0 * u, check=False)
+            return problem.solve(w0=None if w0 is None else w0 * u, tol=tol, check=False)
 
 
 def solvable(rng):
@@ -92,7 +92,7 @@ def solvable(rng):
 
 def _proof(kind, units, *problem):
     try:
-        solution = units.solve(*problem)
+        solution = units.solve(*problem, tol=None if len(problem[1]) % 3 else 1e-3)
     except kind as error:
         return error
     raise AssertionError(f"{'wrong' if solution.converged else 'no proof'}: {solution}")
