@@ -16,7 +16,7 @@ from quadopt.linalg.compensated import two_sum
 from quadopt.linalg.kernels.multifrontal import Floors
 from quadopt.linalg.kernels.saddle import HELD, review
 from quadopt.linalg.vectors import dots, norms, peaks, probe, worst_ratio
-from quadopt.types import EPS, Array
+from quadopt.types import EPS, PROMISED, Array
 
 _FLOOR, _DAMPED_FLOOR = 1e-8, 1e-7  # higher than on the way here, as an active set may be singular
 _GENTLE = 1e-14, 1e-11  # floors that raise little but rounding
@@ -102,7 +102,7 @@ def _cleaned(program: Program, face: _Face) -> Candidate:
     dust, lost = np.abs(face.x) < EPS * length, length < EPS * force
     for zero, allowed in (
         (is_y | dust, EXACT),
-        (~is_y, EXACT if lost else _ROUNDING),
+        (~is_y, (EXACT if best.error <= PROMISED else PROMISED) if lost else _ROUNDING),
         (True, _ROUNDING),
     ):
         x, remainder = (np.where(zero, 0.0, part) for part in face[:2])

@@ -30,6 +30,7 @@ _NO_BOUNDS, _NO_UNITS = np.array([[-np.inf], [np.inf]]), np.empty(0)
 _REACH = 1e3  # times its level in a rough answer, a limit that will hardly be met
 _UNTHREADED_SIZE = 2500
 _PROHIBITIVE = 1e4  # times all the smaller costs, one that may only be meant to forbid
+_SPRING, _ROUNDS = 1e-4, 3  # in scaled units, a stiffness that is far above any pivot's floor
 _REASONS = {
     ACTIVE_SET: "the problem is small or dense, has only equalities, or was warm-started",
     INTERIOR: "the active set was too large, or too far off, to find one limit at a time",
@@ -53,6 +54,8 @@ def minimise_constrained(
                 again = _relaxed(quadratic, C, limits, loose, controls, False)
         again = again or _with_lower_costs(quadratic, C, limits, controls)
         solution = again or _solved(quadratic, C, limits, controls, reuse=False)
+        if not solution.converged and np.isfinite(solution.w).all():
+            solution = _after_springs(quadratic, C, limits, controls, solution.w) or solution
     return solution
 
 
@@ -112,6 +115,26 @@ def _with_lower_costs(
     solution.bound_multipliers = solution.bound_multipliers + (b - milder)
     solution.objective -= float((b - milder) @ solution.w)
     return solution
+
+
+def _after_springs(
+    quadratic: Quadratic, C: Matrix, limits: Array, controls: Controls, w: Array
+) -> Solution | None:
+    """Tie w to a rough answer, which makes the minimiser unique, and start again from that one.
+
+    This is the proximal point method (Rockafellar, 1976).
+    """
+    saddle = _saddle(quadratic, C, limits, reuse=True)
+    springs = _SPRING / saddle.weight / saddle.x_units[: len(w)] ** 2
+    stiffened = quadratic.A.derived(np.arange(len(w)), springs)
+    for _ in range(_ROUNDS):
+        tied = Quadratic(stiffened, quadratic.b + springs * w)
+        tied.semidefinite = True
+        w = _solved(tied, C, limits, Controls(w0=w), reuse=True).w
+        solution = _solved(quadratic, C, limits, controls._replace(w0=w, max_iter=2), reuse=True)
+        if solution.converged:
+            return solution
+    return None
 
 
 def unmet_conditions(

@@ -13,6 +13,7 @@ from quadopt.linalg.vectors import column_norms, scaled
 from quadopt.types import EPS, Array, Matrix
 
 COORDINATES_UP_TO = 5000  # columns; an accurate SVD of so many takes minutes
+_WEIGHTS_APART = 4  # decades
 
 
 class Coordinates(NamedTuple):
@@ -67,11 +68,14 @@ class Coordinates(NamedTuple):
         if np.all(s > EPS * leak * np.sqrt(self.D.size) * column_norms(V)):
             return len(s)
         used, free = self.basis.any(axis=1), np.count_nonzero(self.metric == 0)
-        D = self.D / self.size
-        noise = np.hypot(noise, column_noise(column_norms(D), 0.0, len(D)))[used]
-        rank = np.count_nonzero(
-            svdvals(np.vstack([R, D])[:, used] / np.where(noise > 0, noise, 1)) > EPS
-        )
+        # A direction that both miss is missed under any weight of D. One weight may hide D's rows.
+        R, D, rank = R[:, used], self.D[:, used] / self.size, 0
+        heaviest = max(column_norms(R).max() / (np.abs(D).max() or np.inf), 1.0)
+        for weight in np.geomspace(1, heaviest, 1 + int(np.log10(heaviest) / _WEIGHTS_APART)):
+            both = np.hypot(noise[used], weight * column_noise(column_norms(D), 0.0, len(D)))
+            values = svdvals(np.vstack([R, weight * D]) / np.where(both > 0, both, 1))
+            if (rank := max(rank, np.count_nonzero(values > EPS))) == used.sum():
+                break
         return min(len(s), max(int(free - (used.sum() - rank)), 0))
 
 

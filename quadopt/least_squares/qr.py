@@ -89,7 +89,8 @@ class PivotedFactor(QRFactor):
         if isinstance(penalty, MatrixPenalty):
             return self._smoothest(w, penalty)
         metric = penalty.spread(np.where(penalty.diagonal > 0, penalty.diagonal, penalty.units))
-        move = _shortest(self.null, w, np.sqrt(np.maximum(metric, 1e-30 * (metric.max() or 1.0))))
+        metric = np.where(metric > 0, metric, 1e-30 * (metric.max() or 1.0))
+        move = _shortest(self.null, w, np.sqrt(metric))
         if not len(self.R):
             return move
         # The null vectors are inexact. A move long enough to spoil the fit follows their noise.

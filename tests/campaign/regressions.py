@@ -268,10 +268,9 @@ def uncertainty(rng):
     summary = quadopt.ridge(X, case.y, fit.lam, **case.options).summary(X, case.y, case.s)
     expected = max(float(column @ truth.gram @ column), 0) ** 0.5
     if summary.noise_variance > 0:
-        found, margin = (
-            summary.std_error[j] / summary.noise_variance**0.5,
-            1e-9 * float(column[j]) ** 0.5,
-        )
+        found = summary.std_error[j] / summary.noise_variance**0.5
+        # Rounding X moves a singular value far below √λ, and this with it, by εκ of the posterior.
+        margin = (1e-9 + 10 * EPS * condition) * float(column[j]) ** 0.5
         np.testing.assert_allclose(found, expected, rtol, margin, err_msg="standard error")
     OUTCOMES["deviations", "right"] += 1
 
