@@ -233,5 +233,5 @@ def _measured(saddle: Saddle, proposal: Proposal, tol: float | None) -> Iterate:
         judged and judged.z / saddle.gradient_units,
         error if tol is None else error + saddle.rounding, objective / saddle.weight,
         Evidence.ACTIVE_SET if judged and judged.exact else Evidence.CONDITIONS,
-        error, bool(judged and judged.dubious),
+        error, error > PROMISED or bool(judged and judged.dubious),
     )  # fmt: skip

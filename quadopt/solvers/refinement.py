@@ -170,7 +170,9 @@ class Refinement:
                 break
             if ending in (Status.OVERTAKEN, Status.OVERFLOWED) and not factor:
                 return verdict._replace(status=ending)
-            if verdict.excess < least / 2:
+            # The excess is relative to w, so it stays large while w sheds an error that dwarfs it.
+            shed = standard.precise and np.any(norms(self.point.w) < norms(before.w) / 2)
+            if verdict.excess < least / 2 or shed:
                 least, idle = verdict.excess, 0
             elif len(self.trace) <= self.budget(attempt):
                 idle += 1

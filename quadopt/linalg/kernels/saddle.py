@@ -164,6 +164,7 @@ def measure(
         gap_terms = min(gap_terms, _GROWTH * value)
     if not np.isfinite(gap_terms + gap + balance):
         stationarity = np.inf
+    dubious |= 0 < data < PROMISED * steepest * longest  # b is lost among the terms of Aw
     for limit in limits.flat:
         data = max(data, abs(limit) if abs(limit) < np.inf else 0.0)
     for i in range(len(x)):
