@@ -35,9 +35,11 @@ def equilibrate(diagonal: Array, C: Matrix, b: Array, limits: Array) -> tuple[Ar
     steepest = np.fmax(bend, slope - size)
     weight = -np.nan_to_num(slope if np.isnan(steepest) else steepest)
     if alone.any():
+        stops = _logs(np.where(b > 0, limits[1, :d], limits[0, :d]))
+        if np.isnan(np.fmax(slope, steepest)):  # only these unknowns have a cost
+            weight = -np.nan_to_num(_middle(slopes + stops) - 2 * np.nan_to_num(size))
         size = np.nan_to_num(slope + weight if np.isnan(size) else size)
-        by_limit = _logs(np.where(b > 0, limits[1, :d], limits[0, :d])) - size
-        by_slope = size - slopes - weight
+        by_limit, by_slope = stops - size, size - slopes - weight
         units[:d][alone] = np.nan_to_num(
             (np.fmax(by_limit, by_slope) + np.fmin(by_limit, by_slope)) / 2
         )[alone]

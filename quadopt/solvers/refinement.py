@@ -87,7 +87,8 @@ class Refinement:
     def follow(self, attempt: Attempt, prepared: object) -> Verdict:
         """Run one method to a final verdict. It may raise `Diverged`."""
         quadratic, factor = self.quadratic, prepared if isinstance(prepared, Factor) else None
-        standard = Standard(self.controls.tol, DIRECT_FLOOR if factor else ITERATIVE_FLOOR, factor)
+        floor, warm = DIRECT_FLOOR if factor else ITERATIVE_FLOOR, self.controls.w0 is not None
+        standard = Standard(self.controls.tol, floor, factor, warm=warm)
         verdict = self._improve(attempt, prepared, standard)
         far_off = standard.tol is None and verdict.excess > _FAR_OFF
         if verdict.status is Status.STALLED and far_off and not factor:

@@ -66,6 +66,7 @@ class Standard(NamedTuple):
     floor: float
     factor: Factor | None
     precise: bool = False  # whether residuals are compensated
+    warm: bool = False  # whether w came from a warm start, and so is not LAPACK's own answer
 
 
 def certify(
@@ -207,6 +208,7 @@ def _with_factor(quadratic: Quadratic, point: Point, standard: Standard, factor:
             # It may be only noise, which a float64 step would add to.
             return Verdict(Status.DOUBTFUL, Evidence.CORRECTION, error / limit, correction)
         if as_lapack and (excess := _backward_excess(quadratic, point)) <= 1:
+            doubt |= standard.warm and error > max(standard.floor / 2, 2 * limit)
             return _by(Evidence.BACKWARD_ERROR, excess, doubt)
     return _by(Evidence.CORRECTION, error / limit, doubt, correction)
 

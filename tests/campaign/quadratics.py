@@ -76,7 +76,8 @@ def unbounded(rng):
     if rng.random() < 0.01 and condition < 1e12 and form is not aslinearoperator:
         (row,) = quadopt.compare(problem, ["cholesky"]).rows
         true = error(row.solution.w, w, scale)
-        assert abs(row.error - true) <= 0.1 * true + 1e-12, f"compare: {row.error} for {true}"
+        unseen = 1e-12 + 1e-22 * condition  # the reference's own error: six digits below κε
+        assert abs(row.error - true) <= 0.1 * true + unseen, f"compare: {row.error} for {true}"
         OUTCOMES["compare", "right"] += 1
 
 

@@ -14,6 +14,7 @@ from quadopt.linalg import memory
 from quadopt.regression.labelled import Accumulated
 from quadopt.regression.sources import Model, Source, open_source
 from quadopt.regression.storable import Storable
+from quadopt.solvers.auto import CHOLESKY
 from quadopt.types import Array, MatrixLike, Names, TableLike
 
 _CHECKS_PER_DECADE = 2
@@ -169,7 +170,8 @@ def _coefficients(source: Source, decomposition: Decomposition, lams: Array) -> 
                 return np.array_equal(solution.w, w)
         if len(run) > 1:
             return all([refine(half) for half in np.array_split(run, 2)])  # noqa: C419
-        alone = source.fit(source.unit.at(float(lams[run[0]]))).coef
+        direct = None if design.dense else CHOLESKY  # CG would give fewer digits than the others
+        alone = source.fit(source.unit.at(float(lams[run[0]])), solver=direct).coef
         coefs[run] = (alone - source.prior).reshape(design.d, k)
         return not lams[run[0]]  # a penalty of zero speaks for no other
 
