@@ -29,7 +29,7 @@ from quadopt.solvers.cholesky import Cholesky
 from quadopt.solvers.gd import GradientDescent
 from quadopt.solvers.protocol import Solver, Step
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BayesianFit",

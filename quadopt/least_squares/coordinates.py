@@ -74,7 +74,7 @@ class Coordinates(NamedTuple):
         for weight in np.geomspace(1, heaviest, 1 + int(np.log10(heaviest) / _WEIGHTS_APART)):
             both = np.hypot(noise[used], weight * column_noise(column_norms(D), 0.0, len(D)))
             values = svdvals(np.vstack([R, weight * D]) / np.where(both > 0, both, 1))
-            if (rank := max(rank, np.count_nonzero(values > EPS))) == used.sum():
+            if (rank := max(rank, int(np.sum(values > EPS)))) == used.sum():
                 break
         return min(len(s), max(int(free - (used.sum() - rank)), 0))
 

@@ -1,32 +1,36 @@
-"""Draw docs/speed.svg from the benchmarks' output: python -m tests.benchmarks.picture FILE ..."""
+"""Draw docs/speed.svg from the figures in docs/benchmarks.md: python -m tests.benchmarks.picture"""
 
 import re
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-SHOWN = [
-    ("ridge 100 × 10", "scikit-learn"),
-    ("ridge 1,000,000 × 20", "scikit-learn"),
-    ("ridge 50,000 × 2,000", "scikit-learn"),
-    ("sparse ridge 200,000 × 50,000", "scikit-learn"),
-    ("leave-one-out, 20,000 × 300", "RidgeCV"),
-    ("Bayesian, 20,000 × 300", "BayesianRidge"),
-    ("kernel ridge, 10,000 × 8, gamma 0.05", "KernelRidge"),
-    ("dense order 4,000", "solve"),
-    ("cholesky, mesh 500^2", "spsolve"),
-]
+DOCS = Path(__file__).parents[2] / "docs"
+# Each bar's label, and the start of the row whose first ratio it shows.
+SHOWN = {
+    "ridge, 100 × 10 (scikit-learn)": "100 × 10 |",
+    "ridge, 1,000,000 × 20 (scikit-learn)": "1,000,000 × 20 |",
+    "ridge, 50,000 × 2,000 (scikit-learn)": "50,000 × 2,000 |",
+    "kernel ridge, 10,000 × 8 (scikit-learn)": "RBF kernel ridge",
+    "10,000 groups (polars-ds)": "500,000 × 8 in",
+    "portfolio of 500 assets (PIQP)": "portfolios of 500",
+    "dense solve, order 4,000 (SciPy)": "4,000 |",
+    "sparse factor, 11 meshes (CHOLMOD)": "analyse, factor and solve",
+    "dense solve, order 10 (SciPy)": "10 |",
+    "a controller's step, 16 unknowns (PIQP)": "a controller's step",
+    "smoother at a given penalty (SciPy)": "100,000 points, at a given",
+}
 
 if __name__ == "__main__":
-    text = "".join(Path(name).read_text("utf-8") for name in sys.argv[1:])
-    line = r"(?m)^{}.*\n(?:  .*\n)*?  {}  .*?([\d.]+)×"
-    ratios = [float(re.search(line.format(*map(re.escape, row)), text)[1]) for row in SHOWN]
+    text = (DOCS / "benchmarks.md").read_text("utf-8")
+    rows = (rf"(?m)^\| {re.escape(start)}.*?([\d.]+)×" for start in SHOWN.values())
+    ratios = [float(re.search(row, text)[1]) for row in rows]
     plt.rcParams["svg.fonttype"] = "none"
-    figure, ax = plt.subplots(figsize=(8, 3.2), layout="constrained")
-    bars = ax.barh([f"{title} ({peer})" for title, peer in SHOWN], ratios)
+    figure, ax = plt.subplots(figsize=(8, 3.6), layout="constrained")
+    bars = ax.barh(list(SHOWN), ratios)
+    ax.axvline(1, color="gray", linestyle=":", zorder=0)
     ax.bar_label(bars, fmt="%.1f×", padding=3)
-    ax.set(xlabel="times faster than the peer in brackets", xlim=(0, 1.12 * max(ratios)))
+    ax.set(xlabel="speed relative to the peer in brackets", xlim=(0, 1.12 * max(ratios)))
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
-    figure.savefig(Path(__file__).parents[2] / "docs" / "speed.svg", metadata={"Date": None})
+    figure.savefig(DOCS / "speed.svg", metadata={"Date": None})
