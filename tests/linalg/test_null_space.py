@@ -34,7 +34,7 @@ def test_a_free_elastic_body(solver):
 
 def test_any_solver_any_form_and_every_control():
     A, b = neumann(6, 5), np.arange(30.0) - 14.5
-    inverse = np.linalg.pinv(A.toarray())
+    inverse = np.linalg.pinv(A.toarray(), 1e-11)
     solvers = [GradientDescent(momentum=True), ConjugateGradient(inverse), "cg", "cholesky"]
     for form in A, A.toarray(), aslinearoperator(A):
         problem = quadopt.QuadraticProblem(form, b, null_space=[1] * 30)
@@ -57,7 +57,7 @@ def test_float32_data_are_held_to_their_own_rounding():
     first, second = grid_edges(9, 9)
     A, b = laplacian(first, second, rng.random(len(first)), 81), rng.random(81).astype("f4")
     solution = quadopt.solve(A.astype("f4"), b - b.mean(), null_space=np.ones(81))
-    assert error(solution.w, np.linalg.pinv(A.toarray()) @ b) < 1e-4
+    assert error(solution.w, np.linalg.pinv(A.toarray(), 1e-11) @ b) < 1e-4
 
 
 def test_refusals_name_their_cause():
