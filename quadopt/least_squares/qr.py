@@ -15,6 +15,7 @@ from quadopt.linalg.vectors import column_norms, norms, reciprocal, scaled
 from quadopt.types import EPS, Array
 
 _NULL_ROUNDING = 1e3  # null vectors are found with fewer digits than data have
+_FAINT = 1e-16  # a scaled eigenvalue below which the rounding of a wide Z swamps the penalty's rows
 _UNDERFLOWED = 1e-290  # a gradient so small has lost digits, and would only spoil the fit
 
 
@@ -141,7 +142,8 @@ def stacked_qr(design: Design, penalty: Penalty) -> tuple[QRFactor, Array]:
     baseline = np.where(penalty.diagonal > 0, 0.0, design.baseline())
     rows = design.behind.rows if design.behind else design.n
     factor = PivotedFactor(R, column_noise(column_norms(R), baseline, rows))
-    if design.d > design.n and factor.null.size and penalty.is_diagonal:
+    unresolved = factor.null.size or factor.least_eigenvalue < _FAINT
+    if design.d > design.n - design.centre and unresolved and penalty.is_diagonal:
         return row_space_qr(design, penalty)  # which finds the shortest fit directly
     return factor, factor.fit(U.reshape(len(U), *design.y.shape[1:]))
 
@@ -160,11 +162,11 @@ def row_space(
     root = np.sqrt(metric)
     Z = design.part(columns=columns)
     order, Q, R, rows = graded_qr((Z / root).T)
-    rank = len(R)
+    rank = min(len(R), design.n - design.centre)  # centring leaves one row that is only rounding
     if exact_rank:  # rounding would pass for further rows; only equal scales tell them apart
         Z *= reciprocal(column_noise(column_norms(Z), design.baseline()[columns], design.n))
         pivots = np.abs(qr(Z.T, True, mode="raw", pivoting=True)[1].diagonal())
-        rank = int(np.sum(pivots > EPS * max(1.0, sqrt(len(columns) / design.n))))
+        rank = int(np.sum(pivots[:rank] > EPS * max(1.0, sqrt(len(columns) / design.n))))
     basis, reduced = np.empty((len(columns), rank)), np.empty((design.n, rank))
     basis[order], reduced[rows] = Q[:, :rank], R[:rank].T
     return scaled(1 / root, basis), reduced

@@ -120,7 +120,7 @@ def certify_each(correction: Array, least_eigenvalue: Array, hidden: Array) -> A
     `hidden` is the relative error that the rounding of that residual could hide. A member that is
     nearly singular is left for the ordinary route, which alone may refuse it.
     """
-    return (MARGIN * np.maximum(correction, hidden) <= DIRECT_FLOOR) & (least_eigenvalue > _CLEAR)
+    return (np.maximum(correction, hidden) <= DIRECT_FLOOR / MARGIN) & (least_eigenvalue > _CLEAR)
 
 
 def speaks_for_all(proposed: Array, certified: Array, scale: Array) -> bool:
