@@ -46,11 +46,11 @@ def proposed(method: str, candidate: Candidate) -> Proposal:
 
 
 def proposals(
-    program: Program, w0: Array | None, tol: float, suspect: Callable[[], None]
+    program: Program, x0: Array | None, tol: float, suspect: Callable[[], None]
 ) -> Iterator[Proposal]:
     """Yield steps until the caller is content. `suspect` is called if there may be no optimum."""
-    saddle, (x, side) = program.saddle, program.start(w0)
-    near = w0 is not None
+    saddle, (x, side) = program.saddle, program.start(x0)
+    near = x0 is not None
     if saddle.dense:
         moved, found = x.copy(), side.copy()
         budget = 50 + 8 * min(saddle.size, 2 * MOST_UPDATED)

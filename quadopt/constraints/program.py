@@ -79,16 +79,17 @@ class Program(NamedTuple):
         subtract_product(self.saddle.rows, -x, out := np.zeros(len(x)))
         return out
 
-    def start(self, w: Array | None) -> tuple[Array, Array]:
-        """Return x for the nearest w within the bounds, and the `side` that each level is at."""
+    def start(self, x0: Array | None) -> tuple[Array, Array]:
+        """Return x near w or (w, y), within the bounds, and the `side` that each level is at."""
         d, x, side = len(self.b), np.zeros(self.saddle.size), np.empty(self.saddle.size, np.int8)
-        if w is not None:
-            x[:d] = w
+        if x0 is not None:
+            x[: len(x0)] = x0
         begin(d, self.limits, x, side)
-        if w is not None:
+        if x0 is not None:
             (lower, upper), (high, _, terms) = self.limits[:, d:], self.pull(x)[:, d:]
             low = (-high <= lower + _TOUCHING * terms) | (lower == upper)
             side[d:] = np.where(low, -1, -high >= upper - _TOUCHING * terms)
+            x[d:] *= side[d:] != 0
         return x, side
 
 

@@ -14,7 +14,7 @@ from quadopt.inputs.sparse import triplets
 from quadopt.linalg import memory
 from quadopt.linalg.kernels.lapack import scratch
 from quadopt.linalg.kernels.multifrontal import Floors, factor_panel
-from quadopt.linalg.kernels.saddle import HELD, Rows
+from quadopt.linalg.kernels.saddle import HELD, Rows, connect
 from quadopt.linalg.sparse.analysis import Analysis
 from quadopt.linalg.sparse.factorisation import panels
 from quadopt.linalg.sparse.pattern import Pattern
@@ -105,6 +105,12 @@ class Saddle:
     def signs(self) -> Array:
         """Those of the pivots: 1 for w, and −1 for y."""
         return np.where(np.arange(self.size) < self.d, 1.0, -1.0)
+
+    @cached_property
+    def parts(self) -> Array | None:
+        """For each entry of x, a label for the independent problem that it is in. None if one."""
+        labels = np.empty(self.size, np.int64)
+        return labels if connect(self.rows, labels) > 1 else None
 
     @cached_property
     def _analysed(self) -> tuple[Analysis, Array]:

@@ -44,9 +44,10 @@ def collection():
         print(f"{path.stem:<10}{1000 * ours:>10.1f} ms, PIQP{theirs / ours:>7.2f}×  {wrong:.0e}")
         return ours, theirs, wrong if solution.converged else np.inf
 
-    ours, theirs, wrong = np.transpose(
-        [case(path) for path in sorted(DATA.glob("qp/maros*/*.mat"))]
-    )
+    paths = sorted(DATA.glob("qp/maros*/*.mat"))
+    A, b, limits = maros_meszaros(paths[0])
+    quadopt.solve(A, b, **limits)  # compiling takes so long that the run would not be repeated
+    ours, theirs, wrong = np.transpose([case(path) for path in paths])
     slow = theirs >= 0.01
     print(f"=> {np.sum(wrong <= 1e-9)} of {len(wrong)} to 1e-9, median {np.median(wrong):.0e}")
     print(

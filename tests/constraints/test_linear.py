@@ -319,3 +319,19 @@ def test_a_tol_never_passes_a_problem_with_no_minimum(tol):
 
 def test_the_reason_claims_no_request_that_was_not_made():
     assert "requested" not in quadopt.solve([[2, 1], [1, 2]], [1, -1], lower=0).reason
+
+
+@pytest.mark.parametrize("huge", [1e9, 1e13, 1e18])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_huge_independent_part_hides_nothing(method, huge, seed):
+    rng = np.random.default_rng(seed)
+    A, b, lower = spd(rng, 6, 10), rng.standard_normal(6), [huge, -np.inf, 0, 0, 0, 0]
+    A[:2, 2:] = A[2:, :2] = 0
+    budget = np.array([0, 0, 1, 1, 1, 1.0])
+    alone = quadopt.solve(A[2:, 2:], b[2:], lower=0, constraints=(np.ones(4), 1, 1))
+    whole = quadopt.solve(A, b, lower=lower, constraints=(budget, 1, 1))
+    assert whole.w[0] == huge and error(whole.w[2:], alone.w) < 1e-11
+    assert whole.multipliers == pytest.approx(alone.multipliers, rel=1e-9)
+    with pytest.raises(quadopt.InfeasibleError, match="conflict: 0"):
+        upper = np.where(budget, 0.2, np.inf)
+        quadopt.solve(A, b, lower=lower, upper=upper, constraints=(budget, 1, 1))
