@@ -9,7 +9,7 @@ from scipy.linalg.blas import dsyr, ssyr
 
 from quadopt.inputs.columns import Columns
 from quadopt.inputs.regression import Data
-from quadopt.least_squares.stored import near_zero
+from quadopt.least_squares.stored import less, near_zero
 from quadopt.least_squares.streamed import Blocks, StreamedDesign
 from quadopt.linalg.blas import PRECISION, add_gram, readable
 from quadopt.linalg.factor import DOUBLE
@@ -18,6 +18,7 @@ from quadopt.linalg.vectors import quotient, scaled, summed
 from quadopt.types import Array, PerColumn
 
 _SAMPLE = 256  # rows that place the shift within a fraction of the spread
+_BLOCK = 2**18  # entries; with fewer, threads spend much of their time waiting for the GIL
 _UNPACKED = 900_000  # up to this many terms, OpenBLAS skips packing, and is 2 to 3 times as fast
 _SHORTEST_RUN = 1024  # rows; where columns are apart in memory, each must come in a long run
 
@@ -67,8 +68,7 @@ class BlockedDesign(StreamedDesign):
 
     def _rows_at_a_time(self, columns: int) -> int:
         """Blocks stay in cache, but are deep enough for a product with many columns."""
-        entries = min(2**18, max(2**16, self.n * self.d // 64))
-        return max(min(4 * columns, 256), entries // self.d)
+        return max(min(4 * columns, 256), _BLOCK // self.d)
 
     def _read(
         self, work: Callable[[Blocks], T], shifted: bool, step: int, most: int | None = None
@@ -84,8 +84,6 @@ class BlockedDesign(StreamedDesign):
         elif is_array and not by_row:
             step = max(step, _SHORTEST_RUN if ready else min(_SHORTEST_RUN, self.n // 30))
         shift = self.shift if shifted and self.centre else None
-        if shift is not None and by_row and d < 200:  # NumPy broadcasts slowly along short rows
-            shift = np.tile(shift, (step, 1))
 
         def read(slices: Iterator[slice]) -> Blocks:
             buffer = np.empty(step * d if is_array and not ready else 0)
@@ -99,7 +97,7 @@ class BlockedDesign(StreamedDesign):
                 elif not is_array:  # a new array, of any real dtype
                     out = block = block.astype(np.float64, copy=False)
                 if shift is not None:
-                    np.subtract(block, shift if shift.ndim == 1 else shift[: len(out)], out=out)
+                    less(block, shift, out)
                 yield rows, out
 
         return over_blocks(lambda slices: work(read(slices)), self.n, step, most)

@@ -91,12 +91,12 @@ def snapped(mean: Array, row: Array, terms: int) -> Array:
     return np.where(abs(mean - row) < terms * EPS * abs(row), row, mean)
 
 
-def _less(X: Array, row: Array) -> Array:
+def less(X: Array, row: Array, out: Array | None = None) -> Array:
     """Return X − row. NumPy broadcasts slowly along short rows, so they are taken in runs."""
     (n, d), run = X.shape, _RUN // len(row)
     if not X.flags.c_contiguous or run < 2:
-        return X - row
-    out, whole = np.empty((n, d)), n - n % run
+        return np.subtract(X, row, out=out)
+    out, whole = np.empty((n, d)) if out is None else out, n - n % run
     np.subtract(
         X[:whole].reshape(-1, run * d), np.tile(row, run), out=out[:whole].reshape(-1, run * d)
     )
@@ -126,7 +126,7 @@ class SmallDesign(StoredDesign):
             first, long = self.heaviest, self.n > 1000 or X.size > 50_000
             self.shift = snapped(matmul(X.T, share), X[first], self.n) if long else X[first]
             self.y_shift = y[first]
-            X, y = _less(X, self.shift) if long else X - self.shift, y - self.y_shift
+            X, y = less(X, self.shift) if long else X - self.shift, y - self.y_shift
             self.offset, self.y_offset = matmul(X.T, share), matmul(y.T, share)
             # Only its square reaches the fit, so a tiny offset can stay.
             if not (long and np.all(abs(self.offset) <= 1e-11 * abs(X[first]))):
