@@ -67,8 +67,9 @@ def _by_attempts(
                 again = _relaxed(quadratic, C, limits, loose, controls, False)
         again = again or _with_lower_costs(quadratic, C, limits, controls)
         solution = again or attempt(quadratic, C, limits, controls, reuse=False)
-        if not solution.converged and np.isfinite(solution.w).all():
-            solution = _after_springs(quadratic, C, limits, controls, solution.w) or solution
+        for w in solution.w, np.zeros(len(solution.w)):  # the first may have run far off
+            if not solution.converged and np.isfinite(w).all():
+                solution = _after_springs(quadratic, C, limits, controls, w) or solution
     return solution
 
 

@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from quadopt.constraints.program import EXACT, Program
+from quadopt.linalg.kernels.parts import size_up
+from quadopt.linalg.vectors import peaks
 from quadopt.solution import Solution, side_by_side
 from quadopt.types import Array
 
@@ -19,16 +21,11 @@ def overshadowed(program: Program, solution: Solution, tol: float) -> Array | No
     """Mark the entries of x in the small parts, if these need a solve of their own."""
     saddle, b, limits, _ = program
     assert solution.multipliers is not None and saddle.parts is not None
-    x = np.append(solution.w, solution.multipliers) / saddle.x_units
-    data = np.maximum(limits[0], -limits[1]).clip(0)  # what keeps a part from staying at zero
-    data[: len(b)] += np.abs(b)
-    peaks = np.zeros((2, len(x)))
-    for peak, values in zip(peaks, (data, np.abs(x))):  # a small part's x may have run off
-        np.maximum.at(peak, saddle.parts, values)
-    driven = peaks[0, saddle.parts] > 0
-    for sizes in peaks[:, saddle.parts]:
-        top = sizes.max()
-        while (small := driven & (sizes < _SMALLER * top)).any():
+    x = np.concatenate([solution.w, solution.multipliers]) / saddle.x_units
+    data, reached, driven = size_up(saddle.parts, b, limits, saddle.level_units, saddle.weight, x)
+    for sizes in data, reached:  # a small part's x may have run off
+        top = peaks(sizes)
+        while np.count_nonzero(small := driven & (sizes < _SMALLER * top)):
             judged = Program(saddle, *only(small, b, limits)).measure(x * small)
             if not solution.converged or judged.dubious or judged.error > max(EXACT, tol):
                 return small

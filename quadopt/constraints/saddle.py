@@ -14,7 +14,8 @@ from quadopt.inputs.sparse import triplets
 from quadopt.linalg import memory
 from quadopt.linalg.kernels.lapack import scratch
 from quadopt.linalg.kernels.multifrontal import Floors, factor_panel
-from quadopt.linalg.kernels.saddle import HELD, Rows, connect
+from quadopt.linalg.kernels.parts import connect
+from quadopt.linalg.kernels.saddle import HELD, Rows
 from quadopt.linalg.sparse.analysis import Analysis
 from quadopt.linalg.sparse.factorisation import panels
 from quadopt.linalg.sparse.pattern import Pattern
@@ -109,8 +110,8 @@ class Saddle:
     @cached_property
     def parts(self) -> Array | None:
         """For each entry of x, a label for the independent problem that it is in. None if one."""
-        labels = np.empty(self.size, np.int64)
-        return labels if connect(self.rows, labels) > 1 else None
+        connect(self.rows, labels := np.empty(self.size, np.int64))
+        return labels if labels[: self.d].any() else None
 
     @cached_property
     def _analysed(self) -> tuple[Analysis, Array]:

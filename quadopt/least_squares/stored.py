@@ -55,7 +55,7 @@ class StoredDesign(Design):
 
     def _misfit(self, B: Doubled | Matrix, rows: slice, w: Array) -> Doubled:
         """Return the weighted residuals. Rounding in their common level cancels later."""
-        level = self.y_offset - self.offset.dot(w)
+        level = self.y_offset - matmul(self.offset, w)
         t = two_sum(self.y[rows], -self.y_shift) - product(B, w) - level
         return t if self.weights is None else t * as_rows(self.weights[rows], w)
 
@@ -76,7 +76,7 @@ class StoredDesign(Design):
         sums = self.summed_precisely(
             lambda rows: self._misfit(self.unrounded(rows), rows, w).summed()
         )
-        level = two_sum(self.y_shift, self.y_offset - self.offset.dot(w))
+        level = two_sum(self.y_shift, self.y_offset - matmul(self.offset, w))
         small = sums.rounded() / self.total - (self.shift + self.offset).dot(remainder)
         return (level - product(self.shift[None], w)[0] + small).rounded()[()]
 

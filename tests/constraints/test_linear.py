@@ -335,3 +335,9 @@ def test_a_huge_independent_part_hides_nothing(method, huge, seed):
     with pytest.raises(quadopt.InfeasibleError, match="conflict: 0"):
         upper = np.where(budget, 0.2, np.inf)
         quadopt.solve(A, b, lower=lower, upper=upper, constraints=(budget, 1, 1))
+
+
+def test_an_empty_row_with_a_limit_of_rounding_is_no_conflict(method):
+    C, hi = np.array([[0, 0, 0], [0, 0, 1.0], [1, 1, 0]]), [-3e-17, 1e-6, 1]
+    solution = quadopt.solve(np.eye(3), [1, 1, 1e-5], lower=0, constraints=(C, -np.inf, hi))
+    assert solution.w == pytest.approx([0.5, 0.5, 1e-6], rel=1e-12)

@@ -245,29 +245,3 @@ def loosen(limits: Array, units: Array, least: float, loose: Array) -> bool:
             if far <= (2 * side - 1) * limits[side, i] * unit < np.inf:
                 loose[side, i], found = (2 * side - 1) * np.inf, True
     return found
-
-
-@kernel
-def connect(K: Rows, part: Array) -> int:
-    """Label the entries of x, alike where K links them, and return the number of labels."""
-    starts, ends, columns, values = K
-    count = len(part)
-    for i in range(len(part)):
-        part[i] = i
-
-    def first(i: int) -> int:
-        while part[i] != i:
-            part[i] = part[part[i]]
-            i = part[i]
-        return i
-
-    for j in range(len(part)):
-        own = first(j)
-        for p in range(starts[j], ends[j] if count > 1 else 0):
-            if values[p] != 0:
-                other = first(np.int64(columns[p]) if len(columns) else p - starts[j])
-                count -= other != own
-                part[max(own, other)] = own = min(own, other)
-    for i in range(len(part)):
-        part[i] = part[part[i]]
-    return count

@@ -57,8 +57,10 @@ class Analysis:
         The supernodes, in postorder.
     shares : list of ndarray
         The fronts of each thread's independent subtrees.
+    threaded : bool
+        Whether those hold enough work to wake threads for. A long chain of fronts leaves little.
     top : ndarray
-        The fronts above those, which are left to threaded BLAS.
+        The fronts above the shares, which are left to threaded BLAS.
     entries, update_entries : int
         The float64 storage of L, and of the update matrices.
     """
@@ -107,13 +109,15 @@ class Analysis:
         fronts, total = self.fronts, work[parent == len(parent)].sum()
         threads = workers() if total > _THREADED_FROM else 1
         thread, above = np.zeros(len(fronts), np.intp), np.append(work, np.inf)[parent]
+        self.threaded = False
         for limit in total / threads * 0.6 ** np.arange(-1, 6 if threads > 1 else -1):
             roots = np.flatnonzero((work <= limit) & (above > limit))
             owner = _dealt(work[roots], threads)
             thread[:] = threads
             thread[work <= limit] = np.repeat(owner, roots + 1 - fronts["descendant"][roots])
             loads = np.bincount(owner, work[roots], threads)
-            if 0 < loads.max() < _UNEVEN * loads.mean():
+            self.threaded = bool(loads.sum() > _THREADED_FROM)
+            if 0 < loads.max() < _UNEVEN * loads.mean() or not self.threaded:
                 break
         *self.shares, self.top = (np.flatnonzero(thread == t) for t in range(threads + 1))
 

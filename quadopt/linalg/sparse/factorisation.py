@@ -51,7 +51,7 @@ def panels(a: Analysis, data: Array, diagonal: Array, floors: Floors = (0.0, 0.0
         if failed >= 0:
             raise bad_pivot(int(a.order[failed]))
 
-    if len(a.shares) == 1 and a.tallest < _THREADED_FRONT:
+    if not a.threaded and a.tallest < _THREADED_FRONT:
         with serial_blas() if a.tallest >= _UNTHREADED_FRONT else nullcontext():
             work(a.every)
     else:

@@ -22,7 +22,7 @@ def substitute(a: Analysis, L: Array, b: Array) -> Array:
     if b.ndim == 2:
         return np.column_stack([substitute(a, L, column) for column in b.T])
     out = np.empty(b.shape)
-    if len(a.shares) == 1 or a.entries < _THREADED_FROM:
+    if not a.threaded or a.entries < _THREADED_FROM:
         kernels.both_ways(a.every, a.fronts, a.rows, L, a.order, np.ascontiguousarray(b), out)
         return out
     start = b.take(a.order)
