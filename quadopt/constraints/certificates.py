@@ -43,8 +43,9 @@ def refuse_if_no_optimum(program: Program, bounded_below: bool) -> None:
 
 def _projections(A: sparse.sparray, C: sparse.sparray, cone: Array, v: Array) -> Iterator[Array]:
     """Project v, ever more sharply, on the directions that a cone allows and A leaves flat."""
-    d = len(v)
+    d, start = len(v), v
     for pull in _PULLS if v.any() else ():
+        v = v if dots(v, start) > 0 else start  # a rough projection may have led astray
         v = v / peaks(v)
         v = _with_slack(A + pull * sparse.eye_array(d), C, pull * v, cone, v)[0]
         if not peaks(v) > 0:

@@ -37,6 +37,10 @@ def _by_parts(
     solution = _by_attempts(quadratic, C, limits, controls, reuse)
     saddle = quadratic.A.cache["saddle"]
     assert isinstance(saddle, Saddle)
+    rough = solution.converged and solution.residual > PROMISED + saddle.rounding
+    if rough and controls.max_iter is None:  # a tol must not cut short the search for a proof
+        sharper = _by_attempts(quadratic, C, limits, controls._replace(tol=None), reuse)
+        solution = sharper if sharper.converged else solution
     if saddle.parts is None or not (solution.converged or controls.max_iter is None):
         return solution
     small = overshadowed(Program.scaled(saddle, quadratic.b, limits), solution, controls.tol or 0)

@@ -294,7 +294,9 @@ def test_limits_in_another_order_are_refused():
         quadopt.solve(np.eye(2), [1, 1], constraints=(C, 0, pd.Series({"s": 1, "r": 2})))
 
 
-@pytest.mark.parametrize("seed", [125, 495, 1120, 1182, 2359, 2777, 2880, 2944, 4644, 5870, 7352])
+@pytest.mark.parametrize(
+    "seed", [125, 495, 1120, 1182, 2359, 2777, 2880, 2944, 4644, 5870, 7352, 102923, 105262, 105701]
+)
 def test_no_optimum_is_proved_behind_dust_far_limits_and_huge_multipliers(seed):
     before = OUTCOMES.total()
     constrained.hopeless(np.random.default_rng(seed))
