@@ -295,7 +295,25 @@ def test_limits_in_another_order_are_refused():
 
 
 @pytest.mark.parametrize(
-    "seed", [125, 495, 1120, 1182, 2359, 2777, 2880, 2944, 4644, 5870, 7352, 102923, 105262, 105701]
+    "seed",
+    [
+        125,
+        495,
+        1120,
+        1182,
+        2359,
+        2777,
+        2880,
+        2944,
+        4644,
+        5870,
+        7352,
+        102923,
+        105262,
+        105701,
+        301895,
+        306556,
+    ],
 )
 def test_no_optimum_is_proved_behind_dust_far_limits_and_huge_multipliers(seed):
     before = OUTCOMES.total()

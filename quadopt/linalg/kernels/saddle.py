@@ -119,14 +119,15 @@ def measure(
     dubious = False
     for i in range(d, len(x)):
         below, above = (lower[i] + high[i]) + low[i], -(upper[i] + high[i]) - low[i]
-        if max(below, above) > 0:
-            feasibility = max(feasibility, max(below, above) / (terms[i] + _DUST * longest))
-            dust = _ROUNDING * min(longest, their_longest * units[i])
-            dubious |= (
-                max(below, above) > PROMISED * terms[i] and max(below, above, terms[i]) > dust
-            )
         nearer = abs(upper[i] if above > below else lower[i])
-        if max(below, above) > -_DUST * nearer:
+        outside = max(below, above)
+        if outside > 0:
+            feasibility = max(feasibility, outside / (terms[i] + _DUST * longest))
+            dust = _ROUNDING * min(longest, their_longest * units[i])
+            dubious |= outside > PROMISED * terms[i] and max(outside, terms[i]) > dust
+            # Terms that cancel, as when w rests on a far limit, could hide a real conflict.
+            dubious |= outside > max(PROMISED * nearer, _ROUNDING * terms[i], dust)
+        if outside > -_DUST * nearer:
             reach = max(reach, nearer)
         if x[i] != 0:
             gap += abs(x[i] * (above if x[i] > 0 else below))
