@@ -244,7 +244,9 @@ class _Search(NamedTuple):
                     relative_size(w - target, target, self.quadratic.scale) for w in cycle.values()
                 ]
                 exact = face is None or face.remainder is not None
-                if max(moves) > (DIRECT_FLOOR if exact else ITERATIVE_FLOOR):
+                moving = np.any([w != target for w in cycle.values()], axis=0)
+                unique = not self.faces.is_flat(np.flatnonzero(moving))
+                if unique and max(moves) > (DIRECT_FLOOR if exact else ITERATIVE_FLOOR):
                     raise Stuck("rounding stopped all progress among nearly equal faces")
                 pulled[:] = False
             elif key in seen:

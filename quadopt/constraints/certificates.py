@@ -16,6 +16,7 @@ from quadopt.types import EPS, PROMISED, Array
 _MARGIN = 1e-11  # of its terms: a proof must hold by this much, and may leave this much over
 _FLAT = 1e-13  # of its terms, the curvature that is only rounding
 _PULLS = 1e-6, 1e-9, 1e-12, 1e-12  # against A, weights that keep a direction short
+_DUSTS = 1e-6, _MARGIN, 16 * EPS  # of its largest entry, those that a direction may be rid of
 _PLAUSIBLE = 1e4  # times b, the size of w in scaled units
 _NAMED = 10
 
@@ -50,7 +51,7 @@ def _projections(A: sparse.sparray, C: sparse.sparray, cone: Array, v: Array) ->
         v = _with_slack(A + pull * sparse.eye_array(d), C, pull * v, cone, v)[0]
         if not peaks(v) > 0:
             return
-        for dust in _MARGIN, 16 * EPS:
+        for dust in _DUSTS:
             clean = v * (np.abs(v) > dust * peaks(v)) / peaks(v)
             level, near = C @ clean, _MARGIN * (abs(C) @ np.abs(clean))
             if np.all((cone[0, d:] - near <= level) & (level <= cone[1, d:] + near)):

@@ -34,6 +34,10 @@ class Faces:
             found.reason = "A has been factored" + found.reason.removeprefix(ASKED)
         return outcome
 
+    def is_flat(self, free: Array) -> bool:
+        """Say whether a face surely has many minimisers."""
+        return False
+
     def by_updating(self, bounds: Bounds) -> Array | None:
         """Return the compiled method's guess at the minimiser, where A is dense."""
         if not self.quadratic.A.dense:

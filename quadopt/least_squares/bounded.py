@@ -127,6 +127,11 @@ class _RidgeFaces(Faces):
         self.design, self.penalty = design, penalty
         self.wide = design.dense and design.d > max(design.n, _UPDATED_FROM) and solver is None
 
+    def is_flat(self, free: Array) -> bool:
+        design, penalty = self.given
+        rows = design.behind.rows if design.behind else design.n
+        return penalty.unpenalised == design.d and len(free) > rows - design.centre
+
     def solve(self, free: Array, w: Array, controls: Controls) -> Outcome:
         design, penalty, solver = self.design, self.penalty, self.solver
         if len(free) == design.d:

@@ -130,7 +130,10 @@ def measure(
         if outside > -_DUST * nearer:
             reach = max(reach, nearer)
         if x[i] != 0:
-            gap += abs(x[i] * (above if x[i] > 0 else below))
+            slack = abs(above if x[i] > 0 else below)
+            gap += abs(x[i]) * slack
+            if len(remainder):  # on an active set the row is held, however small its multiplier
+                feasibility = max(feasibility, slack / (terms[i] + _DUST * longest))
             balance -= x[i] * (high[i] + low[i])
     for i in range(d):
         left, size = high[i] + low[i], terms[i] + _DUST * heaviest
