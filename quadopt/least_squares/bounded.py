@@ -129,8 +129,7 @@ class _RidgeFaces(Faces):
 
     def is_flat(self, free: Array) -> bool:
         design, penalty = self.given
-        rows = design.behind.rows if design.behind else design.n
-        return penalty.unpenalised == design.d and len(free) > rows - design.centre
+        return penalty.unpenalised == design.d and len(free) > design.given_rows - design.centre
 
     def solve(self, free: Array, w: Array, controls: Controls) -> Outcome:
         design, penalty, solver = self.design, self.penalty, self.solver

@@ -82,6 +82,11 @@ class Design(ABC):
     def shape(self) -> tuple[int, ...]:
         return self.d, *self.y.shape[1:]
 
+    @property
+    def given_rows(self) -> int:
+        """How many of the caller's rows these stand for."""
+        return self.behind.rows if self.behind else self.n
+
     @cached_property
     def cross(self) -> Array:
         """ZᵀT. Most designs find it in their first pass."""

@@ -140,8 +140,7 @@ def stacked_qr(design: Design, penalty: Penalty) -> tuple[QRFactor, Array]:
     R, U, *_ = compress(design, WELL_CONDITIONED if large else inf)
     R = np.vstack([R, penalty.rows(), np.zeros((int(not len(R)), design.d))])
     baseline = np.where(penalty.diagonal > 0, 0.0, design.baseline())
-    rows = design.behind.rows if design.behind else design.n
-    factor = PivotedFactor(R, column_noise(column_norms(R), baseline, rows))
+    factor = PivotedFactor(R, column_noise(column_norms(R), baseline, design.given_rows))
     unresolved = factor.null.size or factor.least_eigenvalue < _FAINT
     if design.d > design.n - design.centre and unresolved and penalty.is_diagonal:
         return row_space_qr(design, penalty)  # which finds the shortest fit directly
